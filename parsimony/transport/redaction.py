@@ -1,0 +1,52 @@
+"""Keep credentials that travel in a URL out of logs and responses."""
+
+import logging
+import re
+from urllib.parse import unquote_plus
+
+import httpx
+
+_MASK = "***"
+_CREDENTIAL_NAME = re.compile(
+    r"(key|token|secret|password|passwd|signature|credentials?|auth|authorization|app_?id|user_?id)$|^sig$",
+    re.IGNORECASE,
+)
+_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#\s]+)=[^&#\s]+")
+_USER_INFO = re.compile(r"(://)[^/?#\s]*@")
+
+_declared_names: set[str] = set()
+
+
+def declare_credential(parameter: str) -> None:
+    """Mask this query parameter too, though its name does not give it away."""
+    _declared_names.add(parameter)
+
+
+def looks_like_credential(parameter: str) -> bool:
+    return parameter in _declared_names or _CREDENTIAL_NAME.search(parameter) is not None
+
+
+def redact_url(url: httpx.URL | str) -> str:
+    """Mask the credentials in a URL, or in a text that quotes one."""
+
+    def mask(pair: re.Match[str]) -> str:
+        return f"{pair[1]}={_MASK}" if looks_like_credential(unquote_plus(pair[1])) else pair[0]
+
+    return _QUERY_PAIR.sub(mask, _USER_INFO.sub(rf"\1{_MASK}@", str(url)))
+
+
+def redact_response(response: httpx.Response) -> None:
+    """Mask `response.url`, which `raise_for_status()` quotes."""
+    sent = response.request
+    if (url := redact_url(sent.url)) != str(sent.url):
+        response.request = httpx.Request(sent.method, url, headers=sent.headers, stream=sent.stream)
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    if isinstance(record.args, tuple):
+        record.args = tuple(redact_url(arg) if isinstance(arg, httpx.URL) else arg for arg in record.args)
+    return True
+
+
+# httpx logs every URL at INFO. A filter on its logger also covers providers that use httpx directly.
+logging.getLogger("httpx").addFilter(_redact_record)
