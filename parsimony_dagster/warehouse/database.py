@@ -1,0 +1,152 @@
+"""Open the warehouse file: one process at a time, and only for as long as it takes."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import filelock
+import pyarrow as pa
+
+from parsimony_dagster.warehouse import sql
+from parsimony_dagster.warehouse.errors import WarehouseBusyError, WarehouseError
+
+STORAGE_VERSION = "v1.4.0"
+STORAGE_CONFIG: dict[str, Any] = {"storage_compatibility_version": STORAGE_VERSION}
+OUTSIDER_WAIT_SECONDS = 30.0
+QUEUE_WAIT_SECONDS = 900.0
+_HOLDER = re.compile(r"Could not set lock on file(?:.*?is held in (.*?\(PID \d+\)))?", re.DOTALL)
+
+
+class Session:
+    """A connection, with names qualified so that a schema may share the file's name."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self.catalog: str = self.value("SELECT current_database()")
+
+    def name(self, *parts: str) -> str:
+        return sql.name(self.catalog, *parts)
+
+    def run(self, query: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(query).fetchall()
+
+    def value(self, query: str) -> Any:
+        rows = self.run(query)
+        return rows[0][0] if rows else None
+
+    def arrow(self, query: str) -> pa.Table:
+        return self.connection.sql(query).to_arrow_table()
+
+    def columns(self, schema: str, table: str) -> dict[str, str]:
+        """The type of each column; empty if there is no such table or view."""
+        try:
+            return {row[0]: row[1] for row in self.run(f"DESCRIBE {self.name(schema, table)}")}
+        except duckdb.CatalogException:
+            return {}
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.connection.begin()
+        try:
+            yield
+        except BaseException:
+            with suppress(duckdb.Error):
+                self.connection.rollback()
+            raise
+        self.connection.commit()
+
+
+@dataclass(frozen=True)
+class Database:
+    path: Path
+    config: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def at(location: str | os.PathLike[str], config: Mapping[str, Any] | None = None) -> "Database":
+        given = os.fspath(location)
+        if not given or given.startswith((":memory:", "md:", "motherduck:")) or "://" in given:
+            raise WarehouseError(
+                f"The database {given!r} is not a local file. An in-memory database would lose its rows "
+                "when the step ends, and writers queue on a file. Give a path such as 'warehouse.duckdb'."
+            )
+        # Resolved, so that every spelling of the path queues on one lock.
+        return Database(Path(given).expanduser().resolve(), config or {})
+
+    @property
+    def snapshot(self) -> Path:
+        # DuckDB names a catalog after the text before the first dot, so both files get one name.
+        return self.path.with_name(f"{self.path.stem}.snapshot{self.path.suffix}")
+
+    @property
+    def scratch(self) -> Path:
+        """Where a file is built before it is renamed into place. Only the lock's holder uses it."""
+        return self.path.with_name(f"{self.path.name}.tmp-file")
+
+    @contextmanager
+    def session(self, wait: float | None = None) -> Iterator[Session]:
+        """Queue behind our other writers, wait up to `wait` seconds for an outsider, and connect."""
+        try:
+            with self._take_turn(OUTSIDER_WAIT_SECONDS if wait is None else wait) as connection:
+                yield Session(connection)
+        except filelock.Timeout:
+            raise WarehouseBusyError(
+                f"Other loads have held {self.path} for {QUEUE_WAIT_SECONDS:.0f} s. Look for a stuck run."
+            ) from None
+        except (OSError, duckdb.OperationalError, duckdb.FatalException, duckdb.ConnectionException) as cause:
+            raise WarehouseError(
+                f"Cannot use the warehouse {self.path}: {cause}. Check the file, its folder's permissions "
+                "and the free disk space. Earlier loads are intact."
+            ) from None
+
+    def remove_scratch(self) -> None:
+        self.scratch.unlink(missing_ok=True)
+        wal_of(self.scratch).unlink(missing_ok=True)
+
+    @contextmanager
+    def _take_turn(self, wait: float) -> Iterator[duckdb.DuckDBPyConnection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        queue = filelock.FileLock(f"{self.path}.lock")
+        deadline = None
+        while True:
+            # The lock is let go between tries, so that each writer's wait has its own bound.
+            with queue.acquire(timeout=QUEUE_WAIT_SECONDS, poll_interval=0.005):
+                try:
+                    connection = self._connect()
+                except duckdb.Error as error:
+                    if not (holder := _HOLDER.search(str(error))):
+                        raise
+                else:
+                    with connection:
+                        yield connection
+                    return
+            deadline = deadline or time.monotonic() + wait
+            if time.monotonic() >= deadline:
+                raise WarehouseBusyError(
+                    f"{self.path} is held by {holder[1] or 'another process'}, still after {wait:g} s. "
+                    f"Close it there. Analysts should open the snapshot, {self.snapshot}, "
+                    "which blocks nothing."
+                )
+            time.sleep(0.05)
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        self.remove_scratch()  # a killed process may have left it
+        if not self.path.exists():
+            # Built aside, because a file whose header is half written never opens again.
+            try:
+                duckdb.connect(self.scratch, config=STORAGE_CONFIG).close()
+                if not self.path.exists():
+                    self.scratch.rename(self.path)
+            finally:
+                self.remove_scratch()
+        # DuckDBResource's own settings: within a process, DuckDB shares a file only among equals.
+        return duckdb.connect(self.path, config={"custom_user_agent": "dagster", **self.config})
+
+
+def wal_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wal")

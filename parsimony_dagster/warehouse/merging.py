@@ -1,0 +1,85 @@
+"""Match incoming rows to stored ones by primary key."""
+
+from collections.abc import Sequence
+
+from parsimony_dagster.warehouse import ledger, sql
+from parsimony_dagster.warehouse.errors import RowsRefusedError
+from parsimony_dagster.warehouse.records import LOAD_ID, Table
+from parsimony_dagster.warehouse.write import Write
+
+
+def stage(write: Write) -> str:
+    """Copy the rows to `_incoming`, one for each primary key, and return that name."""
+    session, key = write.session, sql.names(write.table.primary_key)
+    repeated = f"SELECT {key} FROM _incoming GROUP BY ALL HAVING count(*) > 1 LIMIT 1"
+    session.run("CREATE OR REPLACE TEMP TABLE _incoming AS FROM _rows")
+    if session.run(repeated):
+        session.run(f"""
+            CREATE OR REPLACE TEMP TABLE _incoming AS
+            SELECT * EXCLUDE ({LOAD_ID}), min({LOAD_ID}) AS {LOAD_ID} FROM _rows GROUP BY ALL
+        """)
+        if clash := session.arrow(repeated).to_pylist():
+            raise _key_clash(write.table, list(clash[0].values()), "Two different rows")
+    return "_incoming"
+
+
+def same_key(write: Write, others: Sequence[str] = ()) -> str:
+    """Joins `t` to `others`, by default the keys of `_matched AS m`. Null parts match each other."""
+    key = write.table.primary_key
+    # `=` lets DuckDB skip blocks, and is the same test where no incoming part is null.
+    return " AND ".join(
+        f"t.{sql.name(part)} {'IS NOT DISTINCT FROM' if write.rows[part].null_count else '='} {other}"
+        for part, other in zip(key, others or _matched_key(write), strict=True)
+    )
+
+
+def _matched_key(write: Write) -> list[str]:
+    return [f"m.key_{position}" for position in range(len(write.table.primary_key))]
+
+
+def delete_matches(write: Write) -> dict[int, tuple[int, int]]:
+    """Fills `_matched`. Returns, for each load, how many rows it updates and how many it repeats."""
+    session = write.session
+    arrived = {column: f"i.{sql.name(column)}" for column in write.rows.column_names}
+    key = [arrived[part] for part in write.table.primary_key]
+    same = " AND ".join(
+        f"t.{sql.name(c)} IS NOT DISTINCT FROM {arrived.get(c, 'NULL')}" for c in write.columns
+    )
+    # Grouped, because a table loaded in another mode may hold a key twice.
+    session.run(f"""
+        CREATE OR REPLACE TEMP TABLE _matched AS
+        SELECT {", ".join(f"{part} AS key_{position}" for position, part in enumerate(key))},
+            max(i.{LOAD_ID}) AS new, max(t.{LOAD_ID}) AS old, bool_and({same}) AND count(*) = 1 AS same
+        FROM {write.home} AS t JOIN _incoming AS i ON {same_key(write, key)} GROUP BY {", ".join(key)}
+    """)
+    counts = session.run(
+        "SELECT new, count(*) FILTER (NOT same), count(*) FILTER (same) FROM _matched GROUP BY 1"
+    )
+    if write.table.sliced_by and any(updated for _, updated, _ in counts):
+        _refuse_overwriting_siblings(write)
+    if counts:
+        session.run(f"DELETE FROM {write.home} AS t USING _matched AS m WHERE {same_key(write)}")
+    return {load_id: (updated, unchanged) for load_id, updated, unchanged in counts}
+
+
+def _refuse_overwriting_siblings(write: Write) -> None:
+    """The members of one run commit in separate batches, so a clash of keys can span two."""
+    overwritten = write.session.arrow(f"""
+        SELECT DISTINCT ON (new, member) new, member::VARCHAR, {", ".join(_matched_key(write))}
+        FROM _matched AS m JOIN {ledger.loads(write.session)} ON load_id = old
+        WHERE NOT same AND run_id IN ({sql.texts(write.run_ids)})
+    """)
+    for new, sibling, *key in (row.values() for row in overwritten.to_pylist()):
+        if sibling != (member := write.loads[new].member):
+            raise _key_clash(write.table, key, f"Different rows of {sibling} and {member}")
+
+
+def _key_clash(table: Table, values: Sequence[object], subject: str) -> RowsRefusedError:
+    key = ", ".join(
+        f"{part}={value!r}" if isinstance(value, str) else f"{part}={value}"
+        for part, value in zip(table.primary_key, values, strict=True)
+    )
+    return RowsRefusedError(
+        f"{subject} share the primary key ({key}) of {table}. "
+        "Add the column that tells them apart to primary_key."
+    )

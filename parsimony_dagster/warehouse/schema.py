@@ -1,0 +1,171 @@
+"""Fit a table to incoming columns: create it, add columns, and widen types when no value changes."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from parsimony_dagster.warehouse import sql, types
+from parsimony_dagster.warehouse.cells import InexactError
+from parsimony_dagster.warehouse.convert import convert
+from parsimony_dagster.warehouse.database import Session
+from parsimony_dagster.warehouse.errors import RowsRefusedError
+from parsimony_dagster.warehouse.frames import check_names
+from parsimony_dagster.warehouse.records import LOAD_ID, Table
+
+
+def fit(
+    session: Session, table: Table, homes: Sequence[str], stored: Mapping[str, str], parts: Sequence[pa.Table]
+) -> tuple[pa.Table, list[str]]:
+    """Alter each of `homes` to hold `parts`. Returns the rows in the table's types, and the changes."""
+    incoming: dict[str, list[pa.ChunkedArray]] = {}
+    for part in parts:
+        for column, values in zip(part.column_names, part.columns, strict=True):
+            incoming.setdefault(column, []).append(values)
+    del incoming[LOAD_ID]
+    check_names([*stored, *incoming])
+
+    targets = {
+        column: _choose_type(session, table, homes, column, stored.get(column), values)
+        for column, values in incoming.items()
+    }
+    changes = []
+    if not homes:
+        columns = ", ".join(f"{sql.name(column)} {types.sql_type(kind)}" for column, kind in targets.items())
+        session.run(f"""
+            CREATE SCHEMA IF NOT EXISTS {session.name(table.schema)};
+            CREATE TABLE {session.name(table.schema, table.name)} ({columns}, {LOAD_ID} BIGINT)
+        """)
+    else:
+        for column, target in targets.items():
+            new = types.sql_type(target)
+            if column not in stored:
+                change, action = f"added {column} {new}", f"ADD COLUMN {sql.name(column)} {new}"
+            elif not pa.types.is_null(target) and target != _stored_type(stored[column]):
+                change = f"changed {column} from {stored[column]} to {new}"
+                old_value = _without_marks(table, column, stored[column])
+                action = f"ALTER COLUMN {sql.name(column)} TYPE {new} USING CAST({old_value} AS {new})"
+            else:
+                continue
+            changes.append(change)
+            for home in homes:
+                session.run(f"ALTER TABLE {home} {action}")
+    return pa.concat_tables([_as_types(part, targets) for part in parts]), changes
+
+
+def _as_types(part: pa.Table, targets: Mapping[str, pa.DataType]) -> pa.Table:
+    given = dict(zip(part.column_names, part.columns, strict=True))
+    columns = {
+        column: convert(given[column], target) if column in given else pa.nulls(len(part), target)
+        for column, target in targets.items()
+    }
+    return pa.table({**columns, LOAD_ID: given[LOAD_ID]})
+
+
+def _stored_type(name: str) -> pa.DataType | None:
+    with suppress(ValueError):
+        return types.arrow_type(name)
+    return None
+
+
+def _choose_type(
+    session: Session,
+    table: Table,
+    homes: Sequence[str],
+    column: str,
+    stored: str | None,
+    incoming: Sequence[pa.ChunkedArray],
+) -> pa.DataType:
+    typed = [values for values in incoming if not pa.types.is_null(values.type)]
+    kinds = list(dict.fromkeys(values.type for values in typed))
+    current = _stored_type(stored) if stored else None
+    if not kinds:
+        return pa.null()
+    if kinds == [current]:
+        return current
+
+    has_values = stored and any(
+        session.run(f"SELECT 1 FROM {home} WHERE {sql.name(column)} IS NOT NULL LIMIT 1") for home in homes
+    )
+    if column in table.column_types:
+        candidates = kinds
+    elif not has_values:
+        candidates = types.common_types(kinds)
+    elif current is not None and (wider := types.common_types([current, *kinds])):
+        # A narrow float would round; any other stored type is kept if the new values fit it.
+        candidates = wider if current == pa.float32() else list(dict.fromkeys([current, *wider]))
+    else:
+        candidates = []
+
+    faults = []
+    for target in candidates:
+        try:
+            for values in typed:
+                convert(values, target)
+            if stored and has_values and target != current:
+                for home in homes:
+                    _check_stored(session, table, home, column, stored, target)
+        except InexactError as value:
+            faults.append(f"{value} does not fit {types.sql_type(target)}")
+        else:
+            return target
+    example = next(values for values in reversed(typed) if values.type != current)
+    raise RowsRefusedError(
+        f"Column {column!r} of {table} {f'is stored as {stored}, but ' if has_values else ''}"
+        f"arrived as {' and '.join(map(types.sql_type, kinds))}, and no type keeps every value: "
+        f"{', and '.join(faults) or f'{pc.drop_null(example)[:1].to_pylist()} would change its kind'}. "
+        f"Set column_types={{{column!r}: ...}} to a type that holds both, such as VARCHAR, with null_values "
+        "for texts that mean 'missing'; or drop the table to start afresh."
+    )
+
+
+def _check_stored(
+    session: Session, table: Table, home: str, column: str, stored: str, target: pa.DataType
+) -> None:
+    """Raise unless DuckDB's own cast, which ALTER uses, gives the exact result for every stored value."""
+    if target == types.TEXT and stored != "BLOB":
+        return  # DuckDB prints every digit
+    batches: pa.RecordBatchReader = session.connection.sql(f"""
+        SELECT old, TRY_CAST(old AS {types.sql_type(target)})
+        FROM (SELECT DISTINCT {_without_marks(table, column, stored)} AS old FROM {home})
+        WHERE old IS NOT NULL
+    """).to_arrow_reader()
+    for old, cast in (batch.columns for batch in batches):
+        exact = convert(old.cast(types.TEXT) if pa.types.is_string(old.type) else old, target)
+        cast = cast.cast(target)
+        if not exact.equals(cast):
+            for before, ours, theirs in zip(
+                old.to_pylist(), exact.to_pylist(), cast.to_pylist(), strict=True
+            ):
+                if repr(ours) != repr(theirs):  # as text, so that NaN equals NaN
+                    raise InexactError(before)
+
+
+def _without_marks(table: Table, column: str, stored: str) -> str:
+    """The stored column, with the texts that now mean "missing" as NULL."""
+    value = sql.name(column)
+    if stored == "VARCHAR" and table.null_values and column in table.column_types:
+        return f"CASE WHEN trim({value}) IN ({sql.texts(table.null_values)}) THEN NULL ELSE {value} END"
+    return value
+
+
+def write_comments(
+    session: Session, table: Table, wanted: Mapping[str, str], ours: Mapping[str, str]
+) -> None:
+    """Set descriptions as comments, except where a user wrote one. The key "" is the table itself."""
+    here = (
+        f"database_name = {sql.text(session.catalog)} "
+        f"AND lower(schema_name || '.' || table_name) = {sql.text(table.id)}"
+    )
+    current = dict(
+        session.run(f"""
+            SELECT '', comment FROM duckdb_tables() WHERE {here}
+            UNION ALL SELECT column_name, comment FROM duckdb_columns() WHERE {here}
+        """)
+    )
+    home = session.name(table.schema, table.name)
+    for column, comment in wanted.items():
+        if current[column] in (None, ours.get(column)):
+            subject = f"COLUMN {home}.{sql.name(column)}" if column else f"TABLE {home}"
+            session.run(f"COMMENT ON {subject} IS {sql.text(comment)}")
