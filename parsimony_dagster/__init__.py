@@ -1,0 +1,43 @@
+"""Turn data connectors into Dagster assets that load DuckDB."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from parsimony_dagster.assets import connector_asset, connector_assets
+    from parsimony_dagster.component import ParsimonyComponent
+    from parsimony_dagster.definitions import ingestion_definitions
+    from parsimony_dagster.fetching.window import Window
+    from parsimony_dagster.outcomes import retry_policy_for
+    from parsimony_dagster.warehouse.snapshot import publish_snapshot
+
+__all__ = [
+    "ParsimonyComponent",
+    "Window",
+    "connector_asset",
+    "connector_assets",
+    "ingestion_definitions",
+    "publish_snapshot",
+    "retry_policy_for",
+]
+
+# Imported on first use: the command line and Dagster's own processes start without pandas.
+_HOMES = {
+    "ParsimonyComponent": "component",
+    "Window": "fetching.window",
+    "connector_asset": "assets",
+    "connector_assets": "assets",
+    "ingestion_definitions": "definitions",
+    "publish_snapshot": "warehouse.snapshot",
+    "retry_policy_for": "outcomes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+export DAGSTER_DISABLE_TELEMETRY := 1
+export RUNTIME__DLTHUB_TELEMETRY := false
+
+.PHONY: run dev test lint bench
+
+run: .venv/.runs
+	.venv/bin/parsimony-dagster run
+
+dev: .venv/.runs
+	.venv/bin/parsimony-dagster dev
+
+# The provider packages pin pandas below 3, so the suite runs once with them and once on pandas 3.
+test: lint .venv/pandas3/.tests
+	.venv/bin/pytest -q -n 2
+	.venv/pandas3/bin/pytest -q -n 2 -m "not deployment"
+
+lint: .venv/.tests
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/.tests
+	.venv/bin/python -m benchmarks $(ARGS)
+
+.venv/.runs: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/.tests: .venv/.runs tests/providers/requirements.txt
+	.venv/bin/pip install --quiet --editable '.[test,lint]' --requirement tests/providers/requirements.txt
+	touch $@
+
+.venv/pandas3/.tests: pyproject.toml | .venv/.tests
+	$(PYTHON) -m venv .venv/pandas3
+	.venv/bin/uv pip install --quiet --compile-bytecode --python .venv/pandas3 --editable '.[test]' 'pandas>=3'
+	touch $@

@@ -1,0 +1,134 @@
+"""The `parsimony-dagster` command. Each command imports what it needs, so that --help is quick."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+_DAY = click.DateTime(["%Y-%m-%d"])
+_file = click.option(
+    "-f",
+    "--file",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="definitions.py",
+    show_default=True,
+    help="The file that holds the Definitions.",
+)
+_home = click.option(
+    "--home",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="An existing Dagster home to use instead of the project's own, which lies beside the warehouse.",
+)
+_database = click.option(
+    "-d",
+    "--database",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="The warehouse file. Spares loading the definitions.",
+)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from parsimony_dagster.warehouse.errors import WarehouseError
+
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader, such as `head`, has had enough
+        except (WarehouseError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="parsimony")
+def main() -> None:
+    """Load data connectors into DuckDB with Dagster."""
+
+
+@main.command()
+@click.argument("folder", type=click.Path(path_type=Path, file_okay=False), default=".")
+def init(folder: Path) -> None:
+    """Start a project in FOLDER. Overwrites nothing."""
+    from parsimony_dagster.cli.init import init_project
+
+    init_project(folder)
+
+
+@main.command()
+@click.argument("selection", required=False)
+@click.option(
+    "--from", "first_day", type=_DAY, metavar="DATE", help="The first day of time partitions to load."
+)
+@click.option("--to", "last_day", type=_DAY, metavar="DATE", help="The last day to load, inclusive.")
+@click.option("--dry-run", is_flag=True, help="Show the calls that would be made, and make none.")
+@_file
+@_home
+def run(
+    selection: str | None,
+    first_day: datetime | None,
+    last_day: datetime | None,
+    dry_run: bool,
+    file: Path,
+    home: Path | None,
+) -> None:
+    """Materialize assets, then publish the snapshot.
+
+    SELECTION is in Dagster's syntax, such as ecb/rates, 'ecb/rates+' or group:ecb. The default is
+    every asset and every partition.
+    """
+    from parsimony_dagster.cli.dry_run import show_plan
+    from parsimony_dagster.cli.project import Project
+    from parsimony_dagster.cli.run import execute
+    from parsimony_dagster.cli.selection import plan_runs
+
+    project = Project.load(file, home)
+    with project.instance() as instance:
+        runs = plan_runs(project.definitions, instance, selection, first_day, last_day)
+        exit_code = show_plan(project, instance, runs) if dry_run else execute(project, instance, runs)
+    raise SystemExit(exit_code)
+
+
+@main.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@_file
+@_database
+def status(as_json: bool, file: Path, database: Path | None) -> None:
+    """Show each table's rows, last load, outcome and span of data."""
+    from parsimony_dagster.cli.status import show_status
+
+    show_status(file, database, as_json=as_json)
+
+
+@main.command()
+@click.argument("query")
+@click.option(
+    "--format", "style", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True
+)
+@_file
+@_database
+def sql(query: str, style: str, file: Path, database: Path | None) -> None:
+    """Run QUERY on the snapshot. It never blocks a load, nor waits for one."""
+    from parsimony_dagster.cli.sql import show_query
+
+    show_query(query, style, file, database)
+
+
+@main.command()
+@click.argument("name", required=False)
+def connectors(name: str | None) -> None:
+    """List the installed connectors, or those of the provider NAME, or show the connector NAME."""
+    from parsimony_dagster.cli.connectors import show_connectors
+
+    show_connectors(name)
+
+
+@main.command()
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@_file
+@_home
+def dev(port: int, file: Path, home: Path | None) -> None:
+    """Start Dagster's UI and daemon on the project's home, on loopback only."""
+    from parsimony_dagster.cli.project import Project
+
+    Project.load(file, home).become_dev_server(port)

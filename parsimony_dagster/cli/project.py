@@ -1,0 +1,114 @@
+"""A user's project: its definitions, its warehouse and its Dagster home."""
+
+import os
+import runpy
+import shutil
+import sys
+import traceback
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import click
+import dagster as dg
+from dagster_duckdb import DuckDBResource
+
+from parsimony_dagster import variables
+from parsimony_dagster.assets import RESOURCE_KEY, step_of
+from parsimony_dagster.cli.environment import read_env_file
+from parsimony_dagster.step import Step
+from parsimony_dagster.warehouse.database import Database
+
+
+@dataclass(frozen=True)
+class Project:
+    file: Path
+    definitions: dg.Definitions
+    database: Database
+    given_home: Path | None
+
+    @staticmethod
+    def load(file: Path, home: Path | None = None) -> "Project":
+        if not file.is_file():
+            raise click.ClickException(
+                f"There is no {file} here. Change to a project's folder, name its file with --file, "
+                "or start one with `parsimony-dagster init FOLDER`."
+            )
+        read_env_file()
+        definitions = _load_definitions(file)
+        resource = (definitions.resources or {}).get(RESOURCE_KEY)
+        if not isinstance(resource, DuckDBResource):
+            raise click.ClickException(
+                f"{file} has no DuckDBResource named duckdb. Use ingestion_definitions."
+            )
+        location = resource.database
+        if unset := variables.unset(variables.names_in(location)):
+            raise click.ClickException(f"The warehouse's path comes from {unset[0]}, which is not set.")
+        path = str(location.get_value()) if isinstance(location, dg.EnvVar) else location
+        return Project(file, definitions, Database.at(path, resource.connection_config), home)
+
+    @property
+    def steps(self) -> dict[dg.AssetKey, Step]:
+        assets = self.definitions.resolve_asset_graph().assets_defs
+        return {asset.key: step for asset in assets if (step := step_of(asset))}
+
+    @property
+    def home(self) -> Path:
+        """Run history belongs with the warehouse that it describes, whatever DAGSTER_HOME says."""
+        path = self.database.path
+        return (self.given_home or path.with_name(f"{path.stem}.dagster")).resolve()
+
+    def instance(self) -> dg.DagsterInstance:
+        self._enter_home()
+        try:
+            return dg.DagsterInstance.from_config(str(self.home))
+        except Exception as error:
+            raise click.ClickException(f"Cannot open the Dagster home {self.home}: {error}") from None
+
+    def become_dev_server(self, port: int) -> NoReturn:
+        self.instance().dispose()  # create the storage once, before the UI and the daemon race to
+        has_workspace = self.file == Path("definitions.py") and Path("workspace.yaml").exists()
+        target = ["--workspace", "workspace.yaml"] if has_workspace else ["--python-file", str(self.file)]
+        click.echo(f"Starting the Dagster UI at http://127.0.0.1:{port}, with history in {self.home}")
+        # Dagster would suggest its `dg dev`, which needs a kind of project that this need not be.
+        python = [sys.executable, "-W", "ignore:Function `dev_command`"]
+        os.execv(
+            sys.executable, [*python, "-m", "dagster", "dev", *target, "-h", "127.0.0.1", "-p", str(port)]
+        )
+
+    def _enter_home(self) -> None:
+        if self.given_home is None:
+            self.home.mkdir(parents=True, exist_ok=True)
+            if Path("dagster.yaml").exists():
+                # By rename, since another run may be reading the last copy.
+                copy = shutil.copyfile("dagster.yaml", self.home / f"dagster.yaml.{os.getpid()}")
+                Path(copy).replace(self.home / "dagster.yaml")
+        elif not self.home.is_dir():
+            raise click.ClickException(f"The Dagster home {self.home} does not exist.")
+        os.environ["DAGSTER_HOME"] = str(self.home)
+
+
+def _load_definitions(file: Path) -> dg.Definitions:
+    path = str(file.resolve())
+    sys.path[:0] = [os.getcwd(), os.path.dirname(path)]
+    warnings.filterwarnings("ignore", category=dg.BetaWarning)
+    try:
+        names = runpy.run_path(path, run_name=file.stem)
+        found = names.get("defs") or next((v for v in names.values() if isinstance(v, dg.Definitions)), None)
+        definitions = found() if callable(found) else found  # `@dg.definitions` makes a function
+        if isinstance(definitions, dg.Definitions):
+            definitions.resolve_asset_graph()
+            return definitions
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
+        ]
+        cause: BaseException = error
+        while cause.__cause__:  # Dagster wraps what goes wrong in a component
+            cause = cause.__cause__
+        kind = "" if isinstance(cause, dg.DagsterError) else f"{type(cause).__name__}: "
+        raise click.ClickException(f"{file}{f', line {lines[-1]}' if lines else ''}: {kind}{cause}") from None
+    raise click.ClickException(
+        f"{file} holds no Definitions. End it with `defs = ingestion_definitions(...)`."
+    )

@@ -1,0 +1,166 @@
+"""Follow a run's events: draw its progress, and collect how each asset ended."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import dagster as dg
+from rich import progress as bars
+from rich.console import Console
+from rich.text import Text
+
+from parsimony_dagster.cli import output
+from parsimony_dagster.cli.project import Project
+from parsimony_dagster.progress import Progress, duration
+
+_Type = dg.DagsterEventType
+_INTERRUPTS = ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
+
+
+@dataclass
+class AssetResult:
+    outcome: str = "not run"
+    rows: str = ""
+    seconds: str = ""
+    note: str = ""
+    partitions: int = 0
+    empty_partitions: int = 0
+
+
+class _Activity(bars.ProgressColumn):
+    """What a step is doing, or a countdown while it waits."""
+
+    def render(self, task: bars.Task) -> Text:
+        if (left := task.fields["resumes_at"] - time.monotonic()) > 0:
+            return Text(f"{task.fields['waits_for']}, going on in {duration(left)}", "yellow")
+        return Text(task.fields["activity"])
+
+
+class Watcher:
+    def __init__(self, console: Console, project: Project, keys: Iterable[dg.AssetKey]) -> None:
+        self.results = {key: AssetResult() for key in keys}
+        self.failures: dict[str, str] = {}
+        self.interrupted = False
+        self._console, self._loaders = console, project.steps.keys()
+        layer = project.definitions.resolve_implicit_global_asset_job_def().asset_layer
+        self._keys_of: dict[str, list[dg.AssetKey]] = {}
+        for key in self.results:
+            self._keys_of.setdefault(str(layer.get_op_output_handle(key).node_handle), []).append(key)
+        self._started: dict[str, float] = {}
+        self._tasks: dict[str, bars.TaskID] = {}
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(20),
+            _Activity(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            self._bars.stop()
+
+    @property
+    def any_failure(self) -> bool:
+        return bool(self.failures)
+
+    def mark(self, keys: Iterable[dg.AssetKey], outcome: str, note: str) -> None:
+        for key in keys:
+            self.results[key].outcome = outcome
+            if outcome == "failed":
+                self.failures[key.to_user_string()] = note
+            else:
+                self.results[key].note = note
+
+    def on_progress(self, step: str, progress: Progress) -> None:
+        self._bars.update(
+            self._tasks[step],
+            total=progress.total if progress.total > 1 else None,
+            completed=progress.done,
+            activity=str(progress) if progress.total > 1 else "fetching",
+            waits_for=f"{progress.done:,} of {progress.total:,} calls done; rate-limited",
+            resumes_at=time.monotonic() + progress.wait if progress.wait > 0.5 else 0,
+        )
+
+    def on_event(self, entry: dg.EventLogEntry) -> None:
+        step, event = entry.step_key or "", entry.dagster_event
+        keys = self._keys_of.get(step, [])
+        name = ", ".join(key.to_user_string() for key in keys) or step
+        if event is None:
+            if int(entry.level) >= (logging.WARNING if self._console.is_terminal else logging.INFO):
+                self._say(name, entry.user_message)
+            return
+        data: Any = event.event_specific_data
+        if event.event_type == _Type.STEP_START:
+            self._started[step] = time.monotonic()
+            self._tasks[step] = self._bars.add_task(name, total=None, activity="running", resumes_at=0)
+            if not self._console.is_terminal:
+                self._say(name, "started")
+        elif event.event_type == _Type.STEP_UP_FOR_RETRY:
+            self._say(name, _message(data.error).replace("\n", " "))
+            resumes_at = time.monotonic() + (data.seconds_to_wait or 0)
+            self._bars.update(self._tasks[step], waits_for="will retry", resumes_at=resumes_at)
+        elif event.event_type == _Type.ASSET_MATERIALIZATION and event.asset_key in self.results:
+            self._materialized(event.asset_key, event.partition, data.materialization.metadata)
+        elif event.event_type == _Type.ASSET_OBSERVATION and "skip_reason" in data.asset_observation.metadata:
+            self.mark(keys, "skipped", data.asset_observation.metadata["skip_reason"].value)
+        elif event.event_type == _Type.STEP_SKIPPED:
+            self.mark(keys, "skipped", "An asset that it depends on was skipped.")
+        elif event.event_type == _Type.STEP_FAILURE and data.error.cls_name in _INTERRUPTS:
+            self.interrupted = True
+            self.mark(keys, "stopped", "")
+        elif event.event_type == _Type.STEP_FAILURE:
+            self.mark(keys, "failed", "")
+            self.failures[name] = _message(data.error)
+        elif event.event_type == _Type.RUN_FAILURE and not (self.failures or self.interrupted):
+            self.failures["The run failed"] = (
+                _message(data.error) if data and data.error else str(event.message)
+            )
+        if event.event_type in (_Type.STEP_SUCCESS, _Type.STEP_FAILURE) and step in self._tasks:
+            self._bars.remove_task(self._tasks.pop(step))
+            for key in keys:
+                self.results[key].seconds = f"{time.monotonic() - self._started[step]:.1f} s"
+
+    def _materialized(self, key: dg.AssetKey, partition: str | None, metadata: Mapping[str, Any]) -> None:
+        result = self.results[key]
+        result.outcome = "loaded" if key in self._loaders else "built"
+        if rows := metadata.get("rows_loaded") or metadata.get("dagster/row_count"):
+            result.rows = f"{rows.value:,}"
+        notes = []
+        if partition:
+            result.partitions += 1
+            result.empty_partitions += "skipped" in metadata
+            notes.append(f"{result.partitions:,} partitions, {result.empty_partitions:,} empty")
+            if result.partitions == result.empty_partitions:
+                result.outcome = "skipped"
+        if "rows_loaded" in metadata:
+            counts = [
+                (metadata.get(f"rows_{kind}"), kind)
+                for kind in ("inserted", "updated", "unchanged", "outside")
+            ]
+            notes.append(
+                ", ".join(f"{count.value:,} {kind}" for count, kind in counts if count and count.value)
+            )
+        if "schema_changes" in metadata:
+            notes.append(metadata["schema_changes"].value)
+        result.note = "; ".join(filter(None, notes))
+
+    def _say(self, name: str, message: str) -> None:
+        self._console.print(output.plain(f"{name}: {message}"), soft_wrap=True)
+
+
+def _message(error: Any) -> str:
+    """The innermost cause that was raised on purpose, without the name of Dagster's class."""
+    while error.cause and error.cls_name != "Failure" and error.cls_name.startswith(("Dagster", "Retry")):
+        error = error.cause
+    message: str = error.message.strip()
+    return message.partition(": ")[2] if error.cls_name == "Failure" else message

@@ -1,0 +1,116 @@
+"""Dagster's SQLite event log, kept open between events. Switched on in `dagster.yaml`.
+
+The stock class builds an engine and opens a file for each event, which is most of a backfill's
+time. This is the only module that may import Dagster's internals; a test pins those it leans on.
+"""
+
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy
+from dagster import StringSource
+from dagster._core.storage.event_log.sqlite.sqlite_event_log import INDEX_SHARD_NAME, SqliteEventLogStorage
+from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
+from sqlalchemy.engine import Connection
+
+MAX_OPEN_SHARDS = 8  # the index and the latest runs; each holds three files open
+
+_storages: "weakref.WeakSet[KeptOpenEventLog]" = weakref.WeakSet()
+_one_at_a_time = threading.RLock()
+
+
+class KeptOpenEventLog(SqliteEventLogStorage):
+    def __init__(self, base_dir: str, inst_data: Any = None) -> None:
+        self._open: OrderedDict[str, Connection] = OrderedDict()
+        self._schema_facts: set[tuple[str, str]] = set()
+        with _one_at_a_time:
+            _storages.add(self)
+        super().__init__(base_dir, inst_data)
+
+    @classmethod
+    def config_type(cls) -> Any:
+        return {"home": StringSource}
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> "KeptOpenEventLog":
+        # Where the stock class keeps its files, so that either can take over from the other.
+        return cls(os.path.join(config_value["home"], "history", "runs"), inst_data)
+
+    @contextmanager
+    def _connect(self, shard: str) -> Iterator[Connection]:
+        with _one_at_a_time:
+            connection = self._connection(shard)
+            if connection.in_transaction():
+                yield connection
+            else:
+                with connection.begin():
+                    yield connection
+
+    def _connection(self, shard: str) -> Connection:
+        if shard in self._open and not os.path.exists(
+            self.path_for_shard(shard)
+        ):  # deleted by another process
+            self._open.pop(shard).close()
+            self._initialized_dbs.discard(shard)
+        if shard not in self._open:
+            if len(self._open) >= MAX_OPEN_SHARDS:
+                self._open.popitem(last=False)[1].close()
+            engine = sqlalchemy.create_engine(
+                self.conn_string_for_shard(shard),
+                poolclass=sqlalchemy.NullPool,
+                connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
+            )
+            if shard not in self._initialized_dbs:
+                self._initdb(engine)
+                self._initialized_dbs.add(shard)
+            connection = self._open[shard] = engine.connect()
+            connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
+            connection.commit()
+        self._open.move_to_end(shard)
+        return self._open[shard]
+
+    # Dagster asks these for each event. Migrations only add, so a yes stays true.
+    def has_table(self, table_name: str) -> bool:
+        if ("table", table_name) not in self._schema_facts:
+            with self._connect(INDEX_SHARD_NAME) as connection:
+                if not sqlalchemy.inspect(connection).has_table(table_name):
+                    return False
+            self._schema_facts.add(("table", table_name))
+        return True
+
+    def _has_asset_key_col_on_connection(self, conn: Connection, column_name: str) -> bool:
+        if ("column", column_name) not in self._schema_facts:
+            if not super()._has_asset_key_col_on_connection(conn, column_name):
+                return False
+            self._schema_facts.add(("column", column_name))
+        return True
+
+    def close_files(self) -> None:
+        with _one_at_a_time:
+            while self._open:
+                self._open.popitem()[1].close()
+
+    def wipe(self) -> None:
+        self.close_files()
+        super().wipe()
+
+    def dispose(self) -> None:
+        super().dispose()
+        self.close_files()
+
+
+def _before_fork() -> None:
+    """An SQLite connection must not cross a fork, not even to be closed."""
+    _one_at_a_time.acquire()
+    for storage in list(_storages):
+        storage.close_files()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_one_at_a_time.release, after_in_child=_one_at_a_time.release
+)
