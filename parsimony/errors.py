@@ -10,11 +10,15 @@ MAX_RETRY_AFTER = 86_400.0
 
 
 class ConnectorError(Exception):
-    """A provider did not deliver. Mistakes in code stay TypeError and ValueError."""
+    """A provider did not deliver. Mistakes in code stay TypeError and ValueError.
 
-    def __init__(self, message: str, *, provider: str) -> None:
-        super().__init__(message)
+    `has_own_message` tells the connector's words from the stock advice, which is meant for agents.
+    """
+
+    def __init__(self, message: str | None, *, provider: str, default: str = "") -> None:
+        super().__init__(message or default)
         self.provider = provider
+        self.has_own_message = bool(message)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would call __init__ with the message alone, which fits no subclass.
@@ -27,7 +31,7 @@ class UnauthorizedError(ConnectorError):
     def __init__(self, provider: str, message: str | None = None, *, env_var: str | None = None) -> None:
         fix = f"Set the {env_var} environment variable" if env_var else "Supply valid credentials"
         default = f"{provider}: credentials are missing or were refused. {fix}. DO NOT retry until then."
-        super().__init__(message or default, provider=provider)
+        super().__init__(message, provider=provider, default=default)
         self.env_var = env_var
 
 
@@ -39,7 +43,7 @@ class PaymentRequiredError(ConnectorError):
             f"{provider}: the account's plan does not cover this request. "
             "DO NOT retry; upgrade the plan or pick a different connector."
         )
-        super().__init__(message or default, provider=provider)
+        super().__init__(message, provider=provider, default=default)
 
 
 class RateLimitError(ConnectorError):
@@ -58,7 +62,7 @@ class RateLimitError(ConnectorError):
             if quota_exhausted
             else f"{provider}: rate limit reached. DO NOT retry for {retry_after:g} seconds."
         )
-        super().__init__(message or default, provider=provider)
+        super().__init__(message, provider=provider, default=default)
         self.retry_after = retry_after
         self.quota_exhausted = quota_exhausted
 
@@ -73,7 +77,7 @@ class ProviderError(ConnectorError):
         self, provider: str, status_code: int, message: str | None = None, *, retry_after: float | None = None
     ) -> None:
         default = f"{provider}: the request failed with HTTP {status_code}. {status_advice(status_code)}"
-        super().__init__(message or default, provider=provider)
+        super().__init__(message, provider=provider, default=default)
         self.status_code = status_code
         self.retry_after = retry_after
 
@@ -85,7 +89,7 @@ class EmptyDataError(ConnectorError):
         self, provider: str, message: str | None = None, query_params: Mapping[str, Any] | None = None
     ) -> None:
         default = f"{provider}: no data matched the request. Adjust the parameters or try another connector."
-        super().__init__(message or default, provider=provider)
+        super().__init__(message, provider=provider, default=default)
         self.query_params = dict(query_params or {})
 
 
@@ -97,7 +101,7 @@ class ParseError(ConnectorError):
             f"{provider}: the response could not be parsed; its format may have changed. "
             "DO NOT retry; pick a different connector."
         )
-        super().__init__(message or msg or default, provider=provider)
+        super().__init__(message or msg, provider=provider, default=default)
 
 
 class InvalidParameterError(ConnectorError):

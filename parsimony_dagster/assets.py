@@ -1,6 +1,7 @@
 """Build a Dagster asset from a connector and its options."""
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -112,6 +113,14 @@ def _ingestion(connector: Connector, options: Options, table: Table) -> Ingestio
     )
 
 
+def _op_name(table: Table) -> str:
+    """One name for each table, so that Dagster itself refuses two assets on one."""
+    name = f"{table.schema}__{table.name}".lower()
+    safe = re.sub(r"\W", "_", name, flags=re.ASCII)
+    is_distinct = safe == name and "__" not in table.schema
+    return name if is_distinct else f"{safe}_{zlib.crc32(table.id.encode()):08x}"
+
+
 def _build(step: Step) -> dg.AssetsDefinition:
     options, table = step.options, step.ingestion.table
 
@@ -142,7 +151,7 @@ def _build(step: Step) -> dg.AssetsDefinition:
     )
     in_ranges = dg.BackfillPolicy.single_run() if options.partitions_def else None
     return dg.multi_asset(
-        name=re.sub(r"\W", "_", f"{table.schema}__{table.name}".lower(), flags=re.ASCII),
+        name=_op_name(table),
         description=table.description,
         specs=[spec],
         check_specs=[check],

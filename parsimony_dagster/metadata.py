@@ -3,8 +3,10 @@
 import inspect
 import json
 import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import dagster as dg
@@ -44,9 +46,16 @@ def of_definition(ingestion: Ingestion, options: Options) -> Entries:
         types = {column.name: options.column_types.get(column.name, "as returned") for column in declared}
         entries["dagster/column_schema"] = _column_schema(connector, types)
     if code := getattr(inspect.unwrap(connector.fn), "__code__", None):
-        link = dg.LocalFileCodeReference(file_path=code.co_filename, line_number=code.co_firstlineno)
-        entries["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[link])
+        entries["dagster/code_references"] = _code_link(code.co_filename, code.co_firstlineno)
     return {label: value for label, value in entries.items() if value}
+
+
+@cache
+def _code_link(path: str, line: int) -> dg.CodeReferencesMetadataValue:
+    # The user did not choose this beta feature, so the warning is not theirs to see.
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        link = dg.LocalFileCodeReference(file_path=path, line_number=line)
+        return dg.CodeReferencesMetadataValue(code_references=[link])
 
 
 def _column_schema(connector: Connector, types: Mapping[str, str]) -> dg.TableSchema:

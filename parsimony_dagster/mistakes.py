@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from inspect import Parameter
 
+import dagster as dg
+
 from parsimony import Connector
 from parsimony_dagster import partitions
 from parsimony_dagster.fetching.spec_check import declared_columns, suggestion
@@ -18,6 +20,7 @@ def find_mistakes(connector: Connector, options: Options, table: Table) -> list[
         *_in_parameters(connector, options),
         *_in_partitions(options),
         *_in_storage(connector, options, table),
+        *_in_schedule(options),
     ]
 
 
@@ -89,3 +92,14 @@ def _in_storage(connector: Connector, options: Options, table: Table) -> Iterato
     for name in options.optional_columns:
         if name not in declared:
             yield f"optional_columns names {name!r}, which the OutputSpec lacks{suggestion(name, declared)}"
+
+
+def _in_schedule(options: Options) -> Iterator[str]:
+    if options.cron is None:
+        return
+    try:
+        dg.ScheduleDefinition(
+            job_name="cron", cron_schedule=options.cron, execution_timezone=options.cron_timezone
+        )
+    except dg.DagsterInvalidDefinitionError as error:
+        yield str(error).rstrip(".")

@@ -8,6 +8,7 @@ import dagster as dg
 from parsimony_dagster.answers import Answer
 from parsimony_dagster.fetching import faults
 from parsimony_dagster.pipeline import Report
+from parsimony_dagster.progress import duration
 from parsimony_dagster.warehouse.errors import WarehouseBusyError
 
 DEFAULT_RETRY_POLICY = dg.RetryPolicy(
@@ -56,12 +57,14 @@ def failure(message: str) -> dg.Failure:
 def describe_failures(report: Report, provider: str) -> str:
     lines = list_causes(report.failures, name_members=report.calls > 1)
     if report.long_pause:
-        lines.append(faults.explain(report.long_pause, provider))
+        wait = duration(report.long_pause.retry_after)
+        lines.append(f"The next request to {provider} must wait {wait}, for rate_limit or an earlier 429.")
     if report.calls > 1:
         unmade = report.calls - report.resumed - report.answered
         tally = [f"{len(report.failures):,} of {report.calls:,} calls to {provider} failed"]
         tally += [f"{unmade:,} were not made"] * bool(unmade)
-        lines.insert(0, f"{' and '.join(tally)}. What the others returned is committed.")
+        kept = " What the others returned is committed." * (len(report.failures) + unmade < report.calls)
+        lines.insert(0, f"{' and '.join(tally)}.{kept}")
     return "\n".join(lines)
 
 

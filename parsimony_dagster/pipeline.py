@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 
+from parsimony import RateLimitError
 from parsimony_dagster.answers import Answer, answer, readable
 from parsimony_dagster.fetching.pacing import Pacer
 from parsimony_dagster.fetching.plan import Call, Partition
@@ -36,7 +37,7 @@ class Report:
     committed_rows: int = 0
     undeclared: dict[str, None] = field(default_factory=dict)
     failures: list[Answer] = field(default_factory=list)
-    long_pause: Exception | None = None
+    long_pause: RateLimitError | None = None
     summary: reading.Summary | None = None  # only if every call succeeded
     total_seconds: float = 0.0
     load_seconds: float = 0.0
@@ -143,8 +144,8 @@ class Pipeline:
         report.load_seconds += time.monotonic() - started
 
     def _write(self, session: Session, loads: list[Load]) -> None:
-        # By member, so that the stored order does not depend on which call was quickest.
-        loads.sort(key=lambda load: load.member)
+        # Sorted, so that the stored order does not depend on which call was quickest.
+        loads.sort(key=lambda load: (load.member, load.spans))
         refused = commit(session, self.ingestion.table, loads, self.run_ids)
         self.report.committed_rows += _row_count(loads) - _row_count([load for load, _ in refused])
         if failed := [

@@ -7,12 +7,12 @@ import time
 from datetime import UTC, datetime
 
 import dagster as dg
+from dagster_duckdb import DuckDBResource
 
 from parsimony_dagster.warehouse import snapshot
 from parsimony_dagster.warehouse.database import Database
 from parsimony_dagster.warehouse.errors import WarehouseBusyError
 
-SENSOR_NAME = "publish_snapshot"
 BACKFILL_REFRESH_SECONDS = 300
 _BACKFILL_TAG = "dagster/backfill"
 _ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
@@ -20,15 +20,13 @@ _UNFINISHED = [status for status in dg.DagsterRunStatus if status not in _ENDED]
 
 
 @dg.sensor(
-    name=SENSOR_NAME,
+    name="publish_snapshot",
     description="Refreshes the analysts' read-only copy of the warehouse when a run has changed it.",
     minimum_interval_seconds=5,
     default_status=dg.DefaultSensorStatus.RUNNING,
-    required_resource_keys={"duckdb"},
 )
-def snapshot_sensor(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-    resource = context.resources.duckdb
-    database, now = Database.at(resource.database, resource.connection_config), time.time()
+def snapshot_sensor(context: dg.SensorEvaluationContext, duckdb: DuckDBResource) -> dg.SkipReason:
+    database, now = Database.at(duckdb.database, duckdb.connection_config), time.time()
     if not snapshot.is_stale(database):
         context.update_cursor(str(now))
         return dg.SkipReason("The snapshot is up to date.")

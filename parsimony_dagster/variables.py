@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from parsimony import Connector
+from parsimony import Connector, discover
 from parsimony_dagster.fetching.secrets import Secrets
 
 _VARIABLE = (dg.EnvVar, type(dg.EnvVar.int("ANY")))
@@ -50,7 +50,10 @@ def resolve(connector: Connector) -> Connector:
 
 
 def secrets_of(connector: Connector) -> Secrets:
-    values = [os.environ.get(name) for name in (*bound(connector), *connector.requires)]
+    # Providers read an optional key from a variable that they do not declare, such as BLS_API_KEY.
+    provider = discover.provider_of(connector)
+    undeclared = [f"{provider}_{name}".upper() for name in connector.secrets if provider]
+    values = [os.environ.get(name) for name in (*bound(connector), *connector.requires, *undeclared)]
     for name in connector.secrets:
         default = connector.signature.parameters[name].default
         values += _leaves(connector.bound_arguments.get(name, default))

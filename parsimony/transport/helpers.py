@@ -52,7 +52,7 @@ def make_api_key_client(
 def fetch_text(
     http: HttpClient, *, path: str, params: Params = None, op_name: str, env_var: str | None = None
 ) -> str:
-    """GET a body as text. Parameters that are None are left out, and a failing status raises."""
+    """GET a body as text. Parameters that are None are left out, and a failing or 204 status raises."""
     return _get(http, path, params, op_name, env_var).text
 
 
@@ -80,8 +80,7 @@ def fetch_csv(
     """Like `fetch_text`, parsed by `pandas.read_csv`. An empty body raises EmptyDataError."""
     text = _get(http, path, params, op_name, env_var).text
     if not text.strip():
-        asked = {name: value for name, value in _given(params).items() if not looks_like_credential(name)}
-        raise EmptyDataError(http.provider, query_params=asked)
+        raise _no_data(http, params)
     try:
         frame: pd.DataFrame = pd.read_csv(io.StringIO(text), **read_csv_options)
         return frame
@@ -93,7 +92,14 @@ def fetch_csv(
 def _get(http: HttpClient, path: str, params: Params, op_name: str, env_var: str | None) -> httpx.Response:
     response = http.request("GET", path, params=_given(params), op_name=op_name)
     check_status(response, provider=http.provider, op_name=op_name, env_var=env_var)
+    if response.status_code == httpx.codes.NO_CONTENT:
+        raise _no_data(http, params)
     return response
+
+
+def _no_data(http: HttpClient, params: Params) -> EmptyDataError:
+    asked = {name: value for name, value in _given(params).items() if not looks_like_credential(name)}
+    return EmptyDataError(http.provider, query_params=asked)
 
 
 def _given(params: Params) -> dict[str, Any]:
@@ -101,6 +107,4 @@ def _given(params: Params) -> dict[str, Any]:
 
 
 def _parse_error(http: HttpClient, op_name: str, expected: str) -> ParseError:
-    return ParseError(
-        http.provider, f"{http.provider}: the answer to {op_name!r} is not {expected}. DO NOT retry."
-    )
+    return ParseError(http.provider, f"{http.provider}: the answer to {op_name!r} is not {expected}.")

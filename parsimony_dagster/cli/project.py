@@ -5,7 +5,6 @@ import runpy
 import shutil
 import sys
 import traceback
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -92,7 +91,6 @@ class Project:
 def _load_definitions(file: Path) -> dg.Definitions:
     path = str(file.resolve())
     sys.path[:0] = [os.getcwd(), os.path.dirname(path)]
-    warnings.filterwarnings("ignore", category=dg.BetaWarning)
     try:
         names = runpy.run_path(path, run_name=file.stem)
         found = names.get("defs") or next((v for v in names.values() if isinstance(v, dg.Definitions)), None)

@@ -1,9 +1,10 @@
 """`run`: execute the planned runs in this process, then publish the snapshot and sum up."""
 
 import os
-import sys
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TextIO
 
 import dagster as dg
 from rich.console import Console
@@ -20,8 +21,7 @@ _EXIT_INTERRUPTED = 130
 
 
 def execute(project: Project, instance: dg.DagsterInstance, runs: Sequence[PlannedRun]) -> int:
-    # A copy of the descriptor, because Dagster redirects the original into its compute logs.
-    with open(os.dup(sys.stdout.fileno()), "w", errors="replace") as terminal:
+    with _own_terminal() as terminal:
         console = output.new_console(terminal)
         graph = project.definitions.resolve_asset_graph()
         with Watcher(console, project, [key for run in runs for key in run.keys]) as watcher:
@@ -39,6 +39,22 @@ def execute(project: Project, instance: dg.DagsterInstance, runs: Sequence[Plann
     if watcher.interrupted:
         return _EXIT_INTERRUPTED
     return int(watcher.any_failure)
+
+
+@contextmanager
+def _own_terminal() -> Iterator[TextIO]:
+    """Dagster takes both streams into its compute logs and echoes them through helper processes.
+
+    So we write to a copy of stdout, and shut stderr, where those helpers print tracebacks on Ctrl-C.
+    """
+    stderr = os.dup(2)
+    with open(os.devnull, "w") as nowhere, open(os.dup(1), "w", errors="replace") as terminal:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield terminal
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 def _execute_one(

@@ -60,10 +60,8 @@ def _print_json(result: QueryResult) -> None:
     numeric = [bool(_NUMERIC_TYPE.fullmatch(kind)) for kind in result.types]
 
     def literal(cell: str | None, position: int) -> str:
-        if cell is not None and result.types[position] == "JSON":
-            return json.dumps(json.loads(cell))
         is_bare = cell and (
-            result.types[position] == "BOOLEAN" or (numeric[position] and _NUMBER.fullmatch(cell))
+            result.types[position] in ("BOOLEAN", "JSON") or (numeric[position] and _NUMBER.fullmatch(cell))
         )
         return cell if cell and is_bare else json.dumps(cell)
 

@@ -62,4 +62,4 @@ def _diagnosis(error: ConnectorError) -> str:
 
 def own_words(error: ConnectorError) -> str:
     """The connector's message, unless it is the kernel's stock advice, which is meant for agents."""
-    return f" The connector said: {error}" if getattr(error, "has_own_message", True) else ""
+    return f" The connector said: {error}" if error.has_own_message else ""

@@ -13,6 +13,7 @@ from parsimony_dagster.warehouse.errors import WarehouseBusyError, WarehouseErro
 from parsimony_dagster.warehouse.periods import from_micros
 
 _FETCH_ROWS = 10_000
+_NESTED = ("list", "array", "struct", "map")
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,11 @@ def query_snapshot(database: Database, query: str) -> Iterator[QueryResult]:
         relation = session.connection.sql(query)
         if relation is None:
             raise WarehouseError("That statement returns no rows; give a query.")
-        as_text = relation.project(", ".join(f"#{n}::VARCHAR" for n in range(1, len(relation.columns) + 1)))
-        batches = as_text.to_arrow_reader(_FETCH_ROWS)
+        kinds = ["JSON" if kind.id in _NESTED else str(kind) for kind in relation.types]
+        cells = [f"#{n}{'::JSON' * (kind == 'JSON')}::VARCHAR" for n, kind in enumerate(kinds, 1)]
+        batches = relation.project(", ".join(cells)).to_arrow_reader(_FETCH_ROWS)
         rows = (row for batch in batches for row in zip(*(c.to_pylist() for c in batch.columns), strict=True))
-        yield QueryResult(relation.columns, [str(kind) for kind in relation.types], rows)
+        yield QueryResult(relation.columns, kinds, rows)
 
 
 def status(database: Database) -> list[TableStatus]:

@@ -14,10 +14,8 @@ def stage(write: Write) -> str:
     repeated = f"SELECT {key} FROM _incoming GROUP BY ALL HAVING count(*) > 1 LIMIT 1"
     session.run("CREATE OR REPLACE TEMP TABLE _incoming AS FROM _rows")
     if session.run(repeated):
-        session.run(f"""
-            CREATE OR REPLACE TEMP TABLE _incoming AS
-            SELECT * EXCLUDE ({LOAD_ID}), min({LOAD_ID}) AS {LOAD_ID} FROM _rows GROUP BY ALL
-        """)
+        session.run("CREATE OR REPLACE TEMP TABLE _incoming AS SELECT DISTINCT * FROM _rows")
+        # A key in two loads is refused too. Committed apart, they then meet the checks below.
         if clash := session.arrow(repeated).to_pylist():
             raise _key_clash(write.table, list(clash[0].values()), "Two different rows")
     return "_incoming"
@@ -60,6 +58,16 @@ def delete_matches(write: Write) -> dict[int, tuple[int, int]]:
     if counts:
         session.run(f"DELETE FROM {write.home} AS t USING _matched AS m WHERE {same_key(write)}")
     return {load_id: (updated, unchanged) for load_id, updated, unchanged in counts}
+
+
+def refuse_keys_of_other_slices(write: Write) -> None:
+    """For `replace`, once the batch's own slices are deleted: a key may stand in one slice only."""
+    key = [f"i.{sql.name(part)}" for part in write.table.primary_key]
+    shared = write.session.arrow(
+        f"SELECT {', '.join(key)} FROM {write.home} AS t JOIN _incoming AS i ON {same_key(write, key)} LIMIT 1"
+    )
+    for row in shared.to_pylist():
+        raise _key_clash(write.table, list(row.values()), "Rows of two slices")
 
 
 def _refuse_overwriting_siblings(write: Write) -> None:

@@ -15,6 +15,8 @@ def apply(write: Write) -> dict[int, Effect]:
         matched = merging.delete_matches(write)
     elif table.mode == "replace" and not write.is_new_table:
         replaced = replacing.delete_spans(write) if table.time_column else replacing.delete_members(write)
+        if table.primary_key:
+            merging.refuse_keys_of_other_slices(write)
     session.run(f"INSERT INTO {write.home} BY NAME FROM {source}")
     if table.mode == "history":
         history.add_versions(write, any_updated=any(updated for updated, _ in matched.values()))

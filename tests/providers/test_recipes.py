@@ -13,7 +13,7 @@ import respx
 
 from parsimony import discover
 from parsimony_dagster import connector_asset
-from tests.helpers import ROOT, fails, failure, retries
+from tests.helpers import ROOT, fails, failure, loaded, retries
 from tests.providers import wire
 
 pytest.importorskip("parsimony_fred", reason="install tests/providers/requirements.txt")
@@ -205,6 +205,21 @@ def test_bls_with_its_key_and_then_without(warehouse, web, monkeypatch):
     load(recipe("bls", without_key("BLS_API_KEY"), ("500/day", "25/day")), None)
 
 
+def test_an_optional_key_stays_secret_though_it_is_not_bound(warehouse, web):
+    echo = {"status": "REQUEST_NOT_PROCESSED", "message": ["The key:made-up-bls-key is invalid."]}
+    web.clear()
+    web.route().respond(json=echo)
+    assert "The key:*** is" in fails(
+        warehouse, recipe("bls", without_key("BLS_API_KEY")), partition_key="2015"
+    )
+
+
+def test_no_content_is_an_empty_partition(warehouse, web):
+    web.clear()
+    web.route().respond(204)
+    assert loaded(warehouse.materialize(recipe("riksbank"), partition_key="2024-01-13"))["skipped"]
+
+
 def test_riksbank(warehouse, web):
     for _ in range(2):
         warehouse.materialize(recipe("riksbank"), partition_range=("2024-01-12", "2024-01-15"))
@@ -286,7 +301,7 @@ def test_a_missing_key_fails_the_run_naming_its_variable(warehouse, web, monkeyp
 def test_both_requests_of_a_fred_call_count_against_the_limit(warehouse, web):
     fetch = discover.load("fred")["fred_fetch"]
     asset = connector_asset(fetch, key="t", for_each={"series_id": list(wire.FRED)}, **TWO_A_DAY)
-    assert "fred is rate-limiting" in fails(warehouse, asset)
+    assert "next request to fred must wait" in fails(warehouse, asset)
     assert [request.url.path for request in sent(web)] == ["/fred/series/observations", "/fred/series"]
     assert warehouse.rows("SELECT DISTINCT series_id FROM t") == [("DGS2",)]
 
@@ -301,7 +316,7 @@ def test_a_provider_with_its_own_transport_is_limited_by_call(warehouse, monkeyp
     monkeypatch.setattr("curl_cffi.requests.Session.request", curl)
     fetch = discover.load("rba")["rba_fetch"]
     asset = connector_asset(fetch, key="t", for_each={"table_id": wire.RBA_TABLES}, **TWO_A_DAY)
-    assert "rba is rate-limiting" in fails(warehouse, asset)
+    assert "next request to rba must wait" in fails(warehouse, asset)
     assert [url.rpartition("/tables/")[2] for url in urls] == ["", "csv/f1-data.csv", "", "csv/f2-data.csv"]
     assert warehouse.rows("SELECT table_id, value FROM t ORDER BY 1") == [
         ("f1-data", 4.35),

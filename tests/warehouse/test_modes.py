@@ -77,13 +77,19 @@ def test_a_missing_key_column_is_named(warehouse):
     assert "needs ['k']" in fails(warehouse, asset(frame(v=[1]), **MERGE))
 
 
+@pytest.mark.parametrize("mode", ["replace", "merge"])
 @pytest.mark.parametrize("batch", [1, 1000])
-def test_members_cannot_overwrite_each_other(warehouse, monkeypatch, batch):
+def test_members_cannot_share_a_key(warehouse, monkeypatch, batch, mode):
     monkeypatch.setattr(pipeline, "BATCH_CALLS", batch)
-    clashing = asset(frame(k=[1]), for_each={"id": ["a", "b"]}, max_concurrency=1, **MERGE)
+    clashing = asset(frame(k=[1]), for_each={"id": ["a", "b"]}, max_concurrency=1, mode=mode, primary_key="k")
     for _ in range(2):
         assert "share the primary key (k=1)" in fails(warehouse, clashing)
         assert warehouse.rows("SELECT id FROM t") == [("a",)]
+
+
+def test_members_that_return_the_same_row_merge_into_one(warehouse):
+    warehouse.materialize(asset(frame(k=[1], id=["same"]), for_each={"id": ["a", "b"]}, **MERGE))
+    assert warehouse.rows("SELECT k, id FROM t") == [(1, "same")]
 
 
 def test_history_keeps_each_version_and_shows_the_past(warehouse):

@@ -1,0 +1,125 @@
+import hashlib
+import inspect
+import os
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import dagster as dg
+import psutil
+import pytest
+
+from parsimony_dagster.event_log import MAX_OPEN_SHARDS, KeptOpenEventLog
+from tests.helpers import ROOT, python
+
+STOCK = KeptOpenEventLog.__base__
+DIGESTS = {
+    "__init__": "264c15ba",
+    "_connect": "b8435f26",
+    "_initdb": "7a302d98",
+    "has_table": "577d801c",
+    "_has_asset_key_col_on_connection": "981049df",
+    "run_connection": "54e64bd6",
+    "index_connection": "8caf95eb",
+    "index_transaction": "00b2488c",
+    "store_event": "f89aed40",
+    "wipe": "de02c636",
+    "dispose": "df16dafb",
+}
+FORKING = """
+import os, dagster as dg
+with dg.DagsterInstance.get() as instance:
+    def report(key):
+        for _ in range(20):
+            instance.report_runless_asset_event(dg.AssetMaterialization(key))
+    report("before")
+    child = os.fork()
+    report("parent" if child else "child")
+    if not child:
+        instance.dispose()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    report("after")
+"""
+
+
+@dg.asset(partitions_def=dg.StaticPartitionsDefinition(["a", "b", "c"]))
+def tiny() -> None: ...
+
+
+@pytest.fixture
+def open_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+
+    def instance(kept_open=True):
+        if kept_open:
+            shutil.copy(ROOT / "dagster.yaml", tmp_path)
+        else:
+            (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
+        opened = dg.DagsterInstance.from_config(str(tmp_path))
+        assert type(opened.event_log_storage) is (KeptOpenEventLog if kept_open else STOCK)
+        return opened
+
+    return instance
+
+
+def count(instance, key):
+    return len(instance.fetch_materializations(dg.AssetKey(key), limit=1000).records)
+
+
+def test_the_internals_that_it_overrides_are_unchanged():
+    """If this fails, read Dagster's new code, adapt event_log.py, and only then update the digests."""
+    digests = {
+        name: hashlib.sha256(inspect.getsource(getattr(STOCK, name)).encode()).hexdigest()[:8]
+        for name in DIGESTS
+    }
+    assert digests == DIGESTS
+
+
+def test_no_other_module_imports_dagsters_internals():
+    private = re.compile(r"^\s*(from|import) dagster\w*\._", re.MULTILINE)
+    sources = (ROOT / "parsimony_dagster").rglob("*.py")
+    assert [source.name for source in sources if private.search(source.read_text())] == ["event_log.py"]
+
+
+def test_history_survives_switching_both_ways(open_home):
+    events = {}
+    for key, kept_open in zip("abc", [False, True, False], strict=True):
+        with open_home(kept_open) as instance:
+            run_id = dg.materialize([tiny], instance=instance, partition_key=key).run_id
+            events[run_id] = len(instance.all_logs(run_id))
+            assert {run: len(instance.all_logs(run)) for run in events} == events
+            assert instance.get_materialized_partitions(tiny.key) == set("abc"[: len(events)])
+    assert len(set(events.values())) == 1
+
+
+def test_open_files_are_bounded_and_closed(open_home, tmp_path):
+    def open_files():
+        return [
+            file for file in psutil.Process().open_files() if str(tmp_path / "history/runs/") in file.path
+        ]
+
+    with open_home() as instance:
+        for number in range(3 * MAX_OPEN_SHARDS):
+            instance.all_logs(f"run-{number}")
+        assert 0 < len(open_files()) <= 3 * MAX_OPEN_SHARDS
+    assert not open_files()
+
+
+def test_threads_share_it(open_home):
+    with open_home() as instance, ThreadPoolExecutor(8) as threads:
+        list(threads.map(instance.report_runless_asset_event, [dg.AssetMaterialization("x")] * 100))
+        assert count(instance, "x") == 100
+
+
+def test_both_sides_of_a_fork_keep_every_event(open_home):
+    with open_home() as instance:
+        assert python(FORKING, stdout=None, env=os.environ).wait() == 0
+        assert [count(instance, key) for key in ("before", "parent", "child", "after")] == [20] * 4
+
+
+def test_a_wipe_by_another_instance_is_seen(open_home):
+    with open_home() as instance, open_home(kept_open=False) as other:
+        run_id = dg.materialize([tiny], instance=instance, partition_key="a").run_id
+        other.wipe()
+        assert instance.all_logs(run_id) == []

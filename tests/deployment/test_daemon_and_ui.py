@@ -1,0 +1,196 @@
+"""The shipped deployment under a real daemon and webserver, watched through GraphQL and a browser.
+
+Set SCREENSHOTS to a folder to keep a picture of each page.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import duckdb
+import httpx
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from parsimony_dagster.ecb import ecb_rates, sample
+from tests.helpers import BIN, ROOT, command, eventually
+from tests.provider import Provider, Reply, too_many
+
+pytestmark = [pytest.mark.deployment, pytest.mark.xdist_group("daemon")]
+
+DAYS = [f"2025-04-{day}" for day in range(11, 25)]  # two weekends and Easter
+MARKUP = "a|b **bold** <b>tag</b> [link](https://example.invalid)"
+MORE_ASSETS = f"""
+import pandas as pd
+from parsimony import EmptyDataError
+from parsimony_dagster.ecb import RATES
+from parsimony_dagster.testing import scripted_connector
+
+more = [
+    connector_asset(scripted_connector(pd.DataFrame({{"text": [{MARKUP!r}]}})), key="markup",
+        freshness_policy=dg.FreshnessPolicy.time_window(timedelta(days=1))),
+    connector_asset(scripted_connector(EmptyDataError("ecb", query_params={{"day": "Sunday"}})), key="empty"),
+    connector_asset(scripted_connector(pd.DataFrame({{"currency": ["USD"], "rates": [1]}}), output=RATES),
+        key="drifted"),
+    connector_asset(ecb_rates.bind(transport=sample.TRANSPORT), key="ticking", cron="* * * * *",
+        partitions_def=dg.DailyPartitionsDefinition("2025-01-01", end_date="2025-01-11"),
+        window=Window("date", start="start", end="end", lookback=timedelta(days=2))),
+]
+defs = ingestion_definitions([rates, monthly_rates, more], database=DATA / "warehouse.duckdb")
+"""
+LAUNCH_BACKFILL = """mutation($params: LaunchBackfillParams!) {
+    launchPartitionBackfill(backfillParams: $params) { ... on LaunchBackfillSuccess { backfillId } } }"""
+LAUNCH_RUN = """mutation($selector: JobOrPipelineSelector!) {
+    launchRun(executionParams: {selector: $selector}) { ... on LaunchRunSuccess { run { id } } } }"""
+BACKFILL = """query($id: String!) {
+    partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status runs { id } } } }"""
+RUN = "query($id: ID!) { runOrError(runId: $id) { ... on Run { status } } }"
+
+
+def like_the_ecb(request):
+    response = sample.answer(httpx.Request("GET", f"http://ecb{request.path}", params=request.query))
+    return Reply(response.status_code, response.text)
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    command("parsimony-dagster", "init", cwd=folder)
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+
+    def graphql(query, **variables):
+        answer = httpx.post(
+            f"{url}/graphql", json={"query": query, "variables": variables}, timeout=120
+        ).json()
+        (value,) = answer["data"].values()
+        return value
+
+    def is_up():
+        with suppress(httpx.TransportError):
+            return graphql("{ assetNodes { id } }")
+
+    with Provider() as ecb, (folder / "dev.log").open("w") as log:
+        ecb.answer = like_the_ecb
+        shipped = (ROOT / "definitions.py").read_text().replace('"0 6 * * *"', '"0 6 29 2 *"')
+        live = shipped.replace("ecb_rates if LIVE", f"ecb_rates.bind(base_url={ecb.url!r}) if LIVE")
+        assert live != shipped
+        (folder / "definitions.py").write_text(live + MORE_ASSETS)
+        environment = {**os.environ, "ECB_LIVE": "1", "PARSIMONY_CACHE_DIR": str(folder / "cache")}
+        dev = [BIN / "parsimony-dagster", "dev", "--port", str(port)]
+        with subprocess.Popen(dev, cwd=folder, env=environment, stdout=log, stderr=log) as server:
+            try:
+                eventually(is_up)
+                yield SimpleNamespace(url=url, graphql=graphql, ecb=ecb, folder=folder, pid=server.pid)
+            finally:
+                for process in [*psutil.Process(server.pid).children(recursive=True), server]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+
+
+def in_snapshot(deployment, query):
+    with suppress(duckdb.CatalogException, duckdb.IOException):
+        path = deployment.folder / "data/live/warehouse.snapshot.duckdb"
+        with duckdb.connect(path, read_only=True) as connection:
+            return connection.execute(query).fetchall()
+
+
+@pytest.fixture(scope="module")
+def backfill(deployment):
+    deployment.ecb.script.extend([too_many(2), *[Reply(503)] * 3])
+    selection = {"assetSelection": [{"path": ["ecb", "rates"]}], "partitionNames": DAYS}
+    id = deployment.graphql(LAUNCH_BACKFILL, params=selection)["backfillId"]
+    eventually(lambda: deployment.graphql(BACKFILL, id=id)["status"] != "REQUESTED")
+    return deployment.graphql(BACKFILL, id=id)
+
+
+@pytest.fixture(scope="module")
+def mixed_run(deployment):
+    selector = {
+        "repositoryLocationName": "ingestion",
+        "repositoryName": "__repository__",
+        "jobName": "__ASSET_JOB",
+        "assetSelection": [{"path": [key]} for key in ("markup", "empty", "drifted")],
+    }
+    id = deployment.graphql(LAUNCH_RUN, selector=selector)["run"]["id"]
+    eventually(lambda: deployment.graphql(RUN, id=id)["status"] == "FAILURE")
+    return id
+
+
+def test_a_backfill_through_weekends_a_429_and_a_503_lands_exactly_the_providers_rows(deployment, backfill):
+    assert (backfill["status"], len(backfill["runs"])) == ("COMPLETED_SUCCESS", 1)
+    assert [request.status for request in deployment.ecb.requests] == [429, 503, 503, 503, 200]
+    published = ecb_rates(start=DAYS[0], end=DAYS[-1], transport=sample.TRANSPORT).raw
+    rows = eventually(lambda: in_snapshot(deployment, "SELECT currency, date, rate FROM ecb.rates"))
+    assert (len(rows), sorted(rows)) == (72, sorted(published.itertuples(index=False, name=None)))
+
+
+def test_the_downstream_asset_follows_by_its_automation_condition(deployment, backfill):
+    assert eventually(lambda: in_snapshot(deployment, "SELECT count(*) FROM ecb.monthly_rates")) == [(9,)]
+
+
+def test_a_failed_run_still_refreshes_the_snapshot(deployment, mixed_run):
+    assert eventually(lambda: in_snapshot(deployment, "SELECT text FROM markup")) == [(MARKUP,)]
+
+
+def test_a_freshness_policy_is_evaluated(deployment, mixed_run):
+    query = """{ assetNodeOrError(assetKey: {path: ["markup"]}) {
+        ... on AssetNode { freshnessStatusInfo { freshnessStatus } } } }"""
+    assert eventually(lambda: "HEALTHY" in str(deployment.graphql(query)))
+
+
+def test_a_schedule_ticks_and_loads_its_lookback(deployment):
+    days = eventually(lambda: in_snapshot(deployment, "SELECT DISTINCT day(date) FROM ticking ORDER BY 1"))
+    assert days == [(8,), (9,), (10,)]
+
+
+def test_dev_listens_on_loopback_only(deployment):
+    processes = psutil.Process(deployment.pid).children(recursive=True)
+    listening = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            listening |= {c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
+    assert listening == {"127.0.0.1"}
+
+
+def test_the_ui_tells_what_happened(deployment, backfill, mixed_run):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not (chromium or os.environ.get("CI")):
+        pytest.skip("Chromium is not on PATH")
+    pages = {
+        "lineage": ("/asset-groups/ecb", ["monthly_rates", "14"]),
+        "asset": ("/assets/ecb/rates", ["Daily euro foreign exchange", "ISO 4217 code.", "rows_inserted"]),
+        "partitions": ("/assets/ecb/rates?view=partitions&partition=2025-04-18", ["has no rows in this"]),
+        "plots": ("/assets/ecb/rates?view=plots", ["dagster/partition_row_count", "load_seconds"]),
+        "retried": (
+            f"/runs/{backfill['runs'][0]['id']}?logs=type:STEP_UP_FOR_RETRY&focusedTime=",
+            ["ecb is rate-limiting requests", "HTTP 503"],
+        ),
+        "failed": (f"/runs/{mixed_run}?logs=type:STEP_FAILURE", ["did you mean 'rates'?"]),
+        "skip": ("/assets/empty?view=events", ["ecb has no data for this request"]),
+        "check": ("/assets/drifted?view=checks", ["the declared column 'date' is missing"]),
+        "preview": ("/assets/markup?view=events", [MARKUP, 'SELECT * FROM "main"."markup"']),
+    }
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
+        page.set_viewport_size({"width": 1440, "height": 1000})
+        page.route(lambda url: not url.startswith(deployment.url), lambda route: route.abort())
+        page.add_init_script("localStorage.setItem('communityNux', '1')")
+        for name, (path, texts) in pages.items():
+            page.goto(deployment.url + path)
+            try:
+                for text in texts:
+                    expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
+            finally:
+                if folder := os.environ.get("SCREENSHOTS"):
+                    page.wait_for_timeout(1500)
+                    page.screenshot(path=Path(folder) / f"{name}.png")
+        assert not page.locator("a[href*='example.invalid']").count()
