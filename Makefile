@@ -29,8 +29,10 @@ bench: .venv/.tests
 	.venv/bin/pip install --quiet --editable .
 	touch $@
 
+# Two commands, because older pips cannot resolve one package under two sets of extras at once.
 .venv/.tests: .venv/.runs tests/providers/requirements.txt
-	.venv/bin/pip install --quiet --editable '.[test,lint]' --requirement tests/providers/requirements.txt
+	.venv/bin/pip install --quiet --editable '.[test,lint]'
+	.venv/bin/pip install --quiet --requirement tests/providers/requirements.txt
 	touch $@
 
 .venv/pandas3/.tests: pyproject.toml | .venv/.tests

@@ -61,10 +61,10 @@ def describe_failures(report: Report, provider: str) -> str:
         lines.append(f"The next request to {provider} must wait {wait}, for rate_limit or an earlier 429.")
     if report.calls > 1:
         unmade = report.calls - report.resumed - report.answered
-        tally = [f"{len(report.failures):,} of {report.calls:,} calls to {provider} failed"]
-        tally += [f"{unmade:,} were not made"] * bool(unmade)
+        counts = {"failed": len(report.failures), "were not made": unmade}
+        tally = " and ".join(f"{count:,} {fate}" for fate, count in counts.items() if count)
         kept = " What the others returned is committed." * (len(report.failures) + unmade < report.calls)
-        lines.insert(0, f"{' and '.join(tally)}.{kept}")
+        lines.insert(0, f"Of {report.calls:,} calls to {provider}, {tally}.{kept}")
     return "\n".join(lines)
 
 

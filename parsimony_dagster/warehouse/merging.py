@@ -63,9 +63,9 @@ def delete_matches(write: Write) -> dict[int, tuple[int, int]]:
 def refuse_keys_of_other_slices(write: Write) -> None:
     """For `replace`, once the batch's own slices are deleted: a key may stand in one slice only."""
     key = [f"i.{sql.name(part)}" for part in write.table.primary_key]
-    shared = write.session.arrow(
-        f"SELECT {', '.join(key)} FROM {write.home} AS t JOIN _incoming AS i ON {same_key(write, key)} LIMIT 1"
-    )
+    shared = write.session.arrow(f"""
+        SELECT {", ".join(key)} FROM {write.home} AS t JOIN _incoming AS i ON {same_key(write, key)} LIMIT 1
+    """)
     for row in shared.to_pylist():
         raise _key_clash(write.table, list(row.values()), "Rows of two slices")
 

@@ -12,6 +12,9 @@ from parsimony_dagster.ecb import ecb_rates
 from parsimony_dagster.options import Options
 from tests.helpers import frame
 
+# Dagster's YAML loader uses a beta class of its own.
+pytestmark = pytest.mark.filterwarnings("ignore:.*CodeReference:dagster.BetaWarning")
+
 ECB = "provider: ecb\nconnector: ecb_rates\n"
 TYPED = f"connector: {__name__}:typed\n"
 

@@ -64,7 +64,7 @@ def test_an_empty_broken_or_dropped_member_keeps_its_rows_and_costs_no_other(war
     )
     assert dict(warehouse.rows(STORED)) == {**dict.fromkeys(ids, 1), "fine": 2}
     for line in (
-        "3 of 5 calls",
+        "Of 5 calls to scripted, 3 failed",
         "- id=gone: p answered HTTP 404",
         "- id=off_spec: The result",
         "- id=off_type: Column",

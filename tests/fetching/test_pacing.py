@@ -102,7 +102,9 @@ def test_requests_count_where_the_transport_sees_them_and_calls_otherwise(wareho
         "max_concurrency": 1,
         "retry_policy": NO_RETRIES,
     }
-    assert "next request to twice must wait 1:00:00" in fails(warehouse, connector_asset(twice, **options))
+    message = fails(warehouse, connector_asset(twice, **options))
+    assert "Of 5 calls to twice, 3 were not made." in message
+    assert "The next request to twice must wait" in message
     assert (len(provider.requests), warehouse.rows("SELECT count(*) FROM twice")) == (4, [(2,)])
     fails(warehouse, asset(frame(v=[1]), **options))
     assert warehouse.rows("SELECT count(*) FROM t") == [(4,)]
