@@ -1,6 +1,7 @@
 """Decide how a step that met errors ends: with a retry, or with a failure that says what to do."""
 
 import json
+import math
 from collections.abc import Sequence
 
 import dagster as dg
@@ -42,6 +43,7 @@ def retry_or_failure(
             "Re-execute from failure later, which fetches only what is left, or allow more in retry_policy."
         )
     wait = max(0.0, *(retry.calculate_delay(retries_used + 1) for retry in earned))
+    wait = math.ceil(wait * 100) / 100  # the run log prints every digit
     request = dg.RetryRequested(max_retries=policy.max_retries, seconds_to_wait=wait)
     # Dagster shows a retry's cause in the run log. This one is made here, so it holds no secret.
     request.__cause__ = dg.Failure(

@@ -145,7 +145,7 @@ class Pipeline:
 
     def _write(self, session: Session, loads: list[Load]) -> None:
         # Sorted, so that the stored order does not depend on which call was quickest.
-        loads.sort(key=lambda load: (load.member, load.spans))
+        loads.sort(key=lambda load: (load.member, *load.spans))
         refused = commit(session, self.ingestion.table, loads, self.run_ids)
         self.report.committed_rows += _row_count(loads) - _row_count([load for load, _ in refused])
         if failed := [

@@ -12,6 +12,7 @@ from parsimony import (
     RateLimitError,
     UnauthorizedError,
 )
+from parsimony.errors import status_advice
 
 
 def is_transient(error: BaseException) -> bool:
@@ -61,5 +62,6 @@ def _diagnosis(error: ConnectorError) -> str:
 
 
 def own_words(error: ConnectorError) -> str:
-    """The connector's message, unless it is the kernel's stock advice, which is meant for agents."""
-    return f" The connector said: {error}" if error.has_own_message else ""
+    """The connector's message, without the kernel's stock advice, which is meant for agents."""
+    stock = status_advice(error.status_code) if isinstance(error, ProviderError) else ""
+    return f" The connector said: {str(error).removesuffix(stock).rstrip()}" if error.has_own_message else ""

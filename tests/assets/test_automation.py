@@ -57,6 +57,7 @@ def test_a_tick_loads_every_static_key(warehouse):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:Parameter `include_sources`")  # from Dagster's own tester
 def test_automation_conditions_and_freshness_policies_pass_through(warehouse):
     policy = dg.FreshnessPolicy.time_window(fail_window=timedelta(hours=1))
     missing = asset(

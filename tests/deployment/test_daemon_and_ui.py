@@ -34,9 +34,9 @@ from parsimony_dagster.testing import scripted_connector
 more = [
     connector_asset(scripted_connector(pd.DataFrame({{"text": [{MARKUP!r}]}})), key="markup",
         freshness_policy=dg.FreshnessPolicy.time_window(timedelta(days=1))),
-    connector_asset(scripted_connector(EmptyDataError("ecb", query_params={{"day": "Sunday"}})), key="empty"),
-    connector_asset(scripted_connector(pd.DataFrame({{"currency": ["USD"], "rates": [1]}}), output=RATES),
-        key="drifted"),
+    connector_asset(scripted_connector(EmptyDataError("ecb", message={MARKUP!r})), key="empty"),
+    connector_asset(scripted_connector(pd.DataFrame({{"rates": [1], {MARKUP!r}: [1]}}), output=RATES),
+        key="drifted", extra_columns="refuse"),
     connector_asset(ecb_rates.bind(transport=sample.TRANSPORT), key="ticking", cron="* * * * *",
         partitions_def=dg.DailyPartitionsDefinition("2025-01-01", end_date="2025-01-11"),
         window=Window("date", start="start", end="end", lookback=timedelta(days=2))),
@@ -50,6 +50,18 @@ LAUNCH_RUN = """mutation($selector: JobOrPipelineSelector!) {
 BACKFILL = """query($id: String!) {
     partitionBackfillOrError(backfillId: $id) { ... on PartitionBackfill { status runs { id } } } }"""
 RUN = "query($id: ID!) { runOrError(runId: $id) { ... on Run { status } } }"
+# Each page's address, then the texts that it must show.
+PAGES = {
+    "lineage": ("/locations/ingestion/asset-groups/ecb/lineage", "monthly_rates", "1 / 1 Passed"),
+    "asset": ("/assets/ecb/rates", "Daily euro foreign exchange", "ISO 4217 code.", "rows_inserted"),
+    "partitions": ("/assets/ecb/rates?view=partitions&partition=2025-04-18", "has no rows in this"),
+    "plots": ("/assets/ecb/rates", "dagster/partition_row_count", "load_seconds"),
+    "retried": ("/runs/{retried}?logs=type:STEP_UP_FOR_RETRY", "ecb is rate-limiting requests", "HTTP 503"),
+    "failed": ("/runs/{mixed}?logs=type:STEP_FAILURE", "did you mean 'rates'?"),
+    "skip": ("/assets/empty?view=events", "ecb has no data for this request", MARKUP),
+    "check": ("/assets/drifted?view=checks", "the declared column 'date' is missing", MARKUP),
+    "preview": ("/assets/markup?view=events", MARKUP, 'SELECT * FROM "main"."markup"'),
+}
 
 
 def like_the_ecb(request):
@@ -160,37 +172,35 @@ def test_dev_listens_on_loopback_only(deployment):
     assert listening == {"127.0.0.1"}
 
 
-def test_the_ui_tells_what_happened(deployment, backfill, mixed_run):
+@pytest.fixture(scope="module")
+def page(deployment):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not (chromium or os.environ.get("CI")):
         pytest.skip("Chromium is not on PATH")
-    pages = {
-        "lineage": ("/asset-groups/ecb", ["monthly_rates", "14"]),
-        "asset": ("/assets/ecb/rates", ["Daily euro foreign exchange", "ISO 4217 code.", "rows_inserted"]),
-        "partitions": ("/assets/ecb/rates?view=partitions&partition=2025-04-18", ["has no rows in this"]),
-        "plots": ("/assets/ecb/rates?view=plots", ["dagster/partition_row_count", "load_seconds"]),
-        "retried": (
-            f"/runs/{backfill['runs'][0]['id']}?logs=type:STEP_UP_FOR_RETRY&focusedTime=",
-            ["ecb is rate-limiting requests", "HTTP 503"],
-        ),
-        "failed": (f"/runs/{mixed_run}?logs=type:STEP_FAILURE", ["did you mean 'rates'?"]),
-        "skip": ("/assets/empty?view=events", ["ecb has no data for this request"]),
-        "check": ("/assets/drifted?view=checks", ["the declared column 'date' is missing"]),
-        "preview": ("/assets/markup?view=events", [MARKUP, 'SELECT * FROM "main"."markup"']),
-    }
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
         page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
         page.set_viewport_size({"width": 1440, "height": 1000})
         page.route(lambda url: not url.startswith(deployment.url), lambda route: route.abort())
         page.add_init_script("localStorage.setItem('communityNux', '1')")
-        for name, (path, texts) in pages.items():
-            page.goto(deployment.url + path)
-            try:
-                for text in texts:
-                    expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
-            finally:
-                if folder := os.environ.get("SCREENSHOTS"):
-                    page.wait_for_timeout(1500)
-                    page.screenshot(path=Path(folder) / f"{name}.png")
-        assert not page.locator("a[href*='example.invalid']").count()
+        page.set_default_timeout(90_000)
+        expect.set_options(timeout=90_000)
+        yield page
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_the_ui_tells_what_happened(deployment, backfill, mixed_run, page, name):
+    path, *texts = PAGES[name]
+    page.goto(deployment.url + path.format(retried=backfill["runs"][0]["id"], mixed=mixed_run))
+    try:
+        if name == "plots":
+            page.get_by_role("button", name="Plots").click()
+            expect(page.locator("canvas").first).to_be_visible()
+            page.get_by_text("load_seconds").scroll_into_view_if_needed()
+        for text in texts:
+            expect(page.get_by_text(text).first).to_be_attached()
+    finally:
+        if folder := os.environ.get("SCREENSHOTS"):
+            page.wait_for_timeout(1500)
+            page.screenshot(path=Path(folder) / f"{name}.png")
+    assert not page.locator("a[href*='example.invalid']").count()

@@ -1,0 +1,1 @@
+"""Side-by-side benchmarks. The method and the figures are in docs/performance.md."""

@@ -1,0 +1,39 @@
+"""One measurement's inputs, which are the same for every contestant."""
+
+import json
+import os
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+FIRST_DAY = date(2020, 1, 1)
+THREADS = 8
+SERIES = 20  # in a backfill
+
+
+@dataclass(frozen=True)
+class Case:
+    builder: str
+    via: str
+    size: int
+    shape: str
+    url: str
+    folder: str
+    is_first_load: bool = False
+
+    @staticmethod
+    def current() -> "Case":
+        """From the environment, which reaches the processes that Dagster starts too."""
+        return Case(**json.loads(os.environ["BENCHMARK_CASE"]))
+
+    @property
+    def database(self) -> str:
+        return str(Path(self.folder, "warehouse.duckdb"))
+
+
+def ids(count: int) -> list[str]:
+    return [f"S{number}" for number in range(count)]
+
+
+def day(offset: int) -> str:
+    return str(FIRST_DAY + timedelta(offset))

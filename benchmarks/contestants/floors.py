@@ -1,0 +1,44 @@
+"""The parts of a workload that no contestant can avoid."""
+
+import dagster as dg
+import duckdb
+import pyarrow as pa
+
+from benchmarks import frames
+from benchmarks.case import Case
+from benchmarks.contestants import fetching
+
+
+def _without_loading(work, **options):
+    @dg.asset(**options)
+    def nothing(context: dg.AssetExecutionContext) -> None:
+        work(context)
+
+    return dg.Definitions([nothing])
+
+
+def backfill(case: Case):
+    options = {"partitions_def": fetching.days(case), "backfill_policy": dg.BackfillPolicy.single_run()}
+    return _without_loading(lambda context: fetching.window(case, context), **options)
+
+
+def fan_out(case: Case):
+    return _without_loading(lambda _: fetching.each(lambda id: fetching.fetch(case, id), case.size))
+
+
+def _one_statement(case: Case, frame, statement):
+    def load(_):
+        with duckdb.connect(case.database) as connection:
+            connection.register("rows", pa.Table.from_pandas(frames.typed(frame, case)))
+            connection.execute(f"CREATE SCHEMA IF NOT EXISTS bench; BEGIN; {statement}; COMMIT")
+
+    return _without_loading(load)
+
+
+def replace(case: Case):
+    return _one_statement(case, frames.large(case), "CREATE OR REPLACE TABLE bench.t AS FROM rows")
+
+
+def merge(case: Case):
+    upsert = "DELETE FROM bench.t WHERE id IN (SELECT id FROM rows); INSERT INTO bench.t FROM rows"
+    return replace(case) if case.is_first_load else _one_statement(case, frames.to_merge(case), upsert)

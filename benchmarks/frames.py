@@ -1,0 +1,54 @@
+"""The frames that are loaded, from fixed seeds."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.case import FIRST_DAY, Case
+
+MERGED_SHARE = 20
+
+
+def from_json(records: list[dict]) -> pd.DataFrame:
+    frame = pd.DataFrame(records)
+    frame["date"] = pd.to_datetime(frame["date"], format="%Y-%m-%d")
+    return frame
+
+
+def large(case: Case, ids: np.ndarray | None = None) -> pd.DataFrame:
+    """A first load differs from the timed one in every row."""
+    ids = np.arange(case.size) if ids is None else ids
+    random = np.random.default_rng(case.is_first_load)
+    dates = pd.date_range(FIRST_DAY, periods=1000)
+    columns = {
+        "id": ids,
+        "date": dates[ids % 1000],
+        "code": np.array([f"C{number}" for number in range(500)], dtype=object)[ids % 500],
+        "value": random.normal(100, 20, len(ids)).round(4),
+        "volume": random.integers(0, 1_000_000, len(ids)),
+    }
+    if case.shape == "wide":
+        columns |= {f"x{number}": random.random(len(ids)) for number in range(500 - len(columns))}
+    elif case.shape == "long text":
+        columns["body"] = [random.bytes(2000).hex() for _ in ids]
+    elif case.shape == "text dates":
+        columns["date"] = np.array(dates.strftime("%Y-%m-%d"), dtype=object)[ids % 1000]
+        columns["value"] = columns["value"].astype(str).astype(object)
+    return pd.DataFrame(columns)
+
+
+def to_merge(case: Case) -> pd.DataFrame:
+    """After the first load, a twentieth as many rows: half revise scattered ones, and half are new."""
+    if case.is_first_load:
+        return large(case)
+    half = case.size // MERGED_SHARE // 2
+    revised = np.random.default_rng(0).choice(case.size, half, replace=False)
+    return large(case, np.concatenate([revised, case.size + np.arange(half)]))
+
+
+def typed(frame: pd.DataFrame, case: Case) -> pd.DataFrame:
+    """What a peer's user writes where ours gives `column_types`."""
+    if case.shape != "text dates":
+        return frame
+    return frame.assign(
+        date=pd.to_datetime(frame["date"], format="%Y-%m-%d"), value=frame["value"].astype(float)
+    )

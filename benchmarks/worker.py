@@ -1,0 +1,40 @@
+"""One measurement, in a process of its own and in the contestant's environment."""
+
+import ctypes
+import gc
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import launching
+from benchmarks.case import Case
+
+WARM_UP_SIZE = 2
+
+
+def _return_free_memory() -> None:
+    """Memory that the set-up freed would otherwise be used again unseen, hiding the peak."""
+    gc.collect()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def main() -> None:
+    case = Case.current()
+    launch = getattr(launching, case.via)
+    if case.via == "in_process" and not case.is_first_load:
+        # So that nobody is timed importing, a tiny run goes first, into another file.
+        Path("warm-up").mkdir()
+        with launch(
+            replace(case, size=WARM_UP_SIZE, folder=str(Path("warm-up").resolve()), is_first_load=True)
+        ) as run:
+            run()
+    with launch(case) as run:
+        _return_free_memory()
+        began = time.time()
+        own_time = run()
+        ended = time.time()
+    seconds = own_time if isinstance(own_time, float) else ended - began
+    Path("result.json").write_text(json.dumps({"began": began, "ended": ended, "seconds": seconds}))
