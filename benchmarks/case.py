@@ -7,7 +7,6 @@ from datetime import date, timedelta
 from pathlib import Path
 
 FIRST_DAY = date(2020, 1, 1)
-THREADS = 8
 SERIES = 20  # in a backfill
 
 
@@ -17,6 +16,7 @@ class Case:
     via: str
     size: int
     shape: str
+    threads: int
     url: str
     folder: str
     is_first_load: bool = False

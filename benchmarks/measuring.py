@@ -56,7 +56,13 @@ def measure(workload: Workload, contestant: Contestant, scratch: Path) -> Measur
         provider.answer = partial(answers.answer, workload.latency)
         provider.per_second = workload.requests_a_second
         case = Case(
-            contestant.builder, contestant.via, workload.size, workload.shape, provider.url, str(folder)
+            contestant.builder,
+            contestant.via,
+            workload.size,
+            workload.shape,
+            workload.threads,
+            provider.url,
+            str(folder),
         )
         if contestant.first_load:
             filled = scratch / contestant.first_load

@@ -20,6 +20,7 @@ class Workload:
     size: int
     contestants: list[Contestant]
     shape: str = ""
+    threads: int = 8
     latency: float = 0.05
     requests_a_second: int | None = None
     last_day_only: bool = False  # which rows must agree
@@ -155,6 +156,7 @@ MAIN = {
     ),
 }
 MORE = {
+    "fred_32": replace(MAIN["fred"], title="{:,} calls through parsimony-fred, 32 at once", threads=32),
     "wide": replacing(" of 500 columns", 20_000, "wide"),
     "long_text": replacing(" with 4 kB of text each", 50_000, "long text"),
     "text_dates": replacing(" whose dates and numbers are text", 2_000_000, "text dates"),

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 
 from parsimony import RateLimitError
 from parsimony_dagster.answers import Answer, answer, readable
@@ -76,15 +75,16 @@ class Pipeline:
                 ingestion.provider,
                 pacer,
                 lambda call: ingestion.connector(**ingestion.arguments(call)),
-                partial(answer, ingestion, self.secrets),
                 waits_in_place=len(calls) > 1,
             )
-            with closing(runner.run(todo, ingestion.max_concurrency)) as answers:
-                for received in answers:
-                    if received is not None:
+            with closing(runner.run(todo, ingestion.max_concurrency)) as results:
+                for result in results:
+                    if result is not None:
+                        received = answer(ingestion, self.secrets, *result)
                         self._count(received)
                         batch += [] if check_only else [received]
-                        size += received.load.rows.nbytes if received.load.rows is not None else 0
+                        rows = received.load.rows
+                        size += 0 if rows is None else rows.get_total_buffer_size()
                     now = time.monotonic()
                     on_progress(
                         Progress(

@@ -9,7 +9,7 @@ import httpx
 import pandas as pd
 
 from benchmarks import frames
-from benchmarks.case import SERIES, THREADS, Case, day, ids
+from benchmarks.case import SERIES, Case, day, ids
 
 _client = cache(httpx.Client)
 
@@ -20,16 +20,20 @@ def fetch(case: Case, id: str, **span: str) -> pd.DataFrame:
     return frames.from_json(response.raise_for_status().json())
 
 
-def each(call, count: int, threads: int = THREADS) -> pd.DataFrame:
-    with ThreadPoolExecutor(threads) as pool:
+def each(case: Case, call, count: int) -> pd.DataFrame:
+    with ThreadPoolExecutor(case.threads) as pool:
         return pd.concat(pool.map(call, ids(count)), ignore_index=True)
+
+
+def every_series(case: Case) -> pd.DataFrame:
+    return each(case, lambda id: fetch(case, id), case.size)
 
 
 def days(case: Case) -> dg.DailyPartitionsDefinition:
     return dg.DailyPartitionsDefinition(day(0), end_date=day(case.size))
 
 
-def window(case: Case, context: dg.AssetExecutionContext, threads: int = THREADS) -> pd.DataFrame:
+def window(case: Case, context: dg.AssetExecutionContext) -> pd.DataFrame:
     start, end = context.partition_time_window
     span = {"start": str(start.date()), "end": str(end.date() - timedelta(1))}
-    return each(lambda id: fetch(case, id, **span), SERIES, threads)
+    return each(case, lambda id: fetch(case, id, **span), SERIES)

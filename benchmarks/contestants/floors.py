@@ -23,7 +23,7 @@ def backfill(case: Case):
 
 
 def fan_out(case: Case):
-    return _without_loading(lambda _: fetching.each(lambda id: fetching.fetch(case, id), case.size))
+    return _without_loading(lambda _: fetching.every_series(case))
 
 
 def _one_statement(case: Case, frame, statement):

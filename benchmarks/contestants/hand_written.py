@@ -1,11 +1,13 @@
 """Assets that return a frame to `DuckDBPandasIOManager`."""
 
+import dataclasses
+
 import dagster as dg
 import pandas as pd
 from dagster_duckdb_pandas import DuckDBPandasIOManager
 
 from benchmarks import frames
-from benchmarks.case import THREADS, Case, ids
+from benchmarks.case import Case, ids
 from benchmarks.contestants import fetching
 from benchmarks.contestants.transport import fred_at
 
@@ -23,34 +25,32 @@ def _definitions(case: Case, *assets, executor=None):
     return dg.Definitions(assets, resources=resources, executor=executor)
 
 
-def backfill(case: Case, threads=THREADS, single_run=True):
+def backfill(case: Case, single_run=True):
     options = {
         "partitions_def": fetching.days(case),
         "metadata": {"partition_expr": "date"},
         "backfill_policy": dg.BackfillPolicy.single_run() if single_run else None,
     }
-    return _definitions(case, _asset(lambda context: fetching.window(case, context, threads), **options))
+    return _definitions(case, _asset(lambda context: fetching.window(case, context), **options))
 
 
 def backfill_plainly(case: Case):
-    return backfill(case, threads=1, single_run=False)
+    return backfill(dataclasses.replace(case, threads=1), single_run=False)
 
 
-def fan_out(case: Case, threads=THREADS):
-    return _definitions(
-        case, _asset(lambda _: fetching.each(lambda id: fetching.fetch(case, id), case.size, threads))
-    )
+def fan_out(case: Case):
+    return _definitions(case, _asset(lambda _: fetching.every_series(case)))
 
 
 def fan_out_plainly(case: Case):
-    return fan_out(case, threads=1)
+    return fan_out(dataclasses.replace(case, threads=1))
 
 
 def fred(case: Case):
     fred_fetch = fred_at(case.url)
 
     def observations(_):
-        frame = fetching.each(lambda id: fred_fetch(series_id=id).raw, case.size)
+        frame = fetching.each(case, lambda id: fred_fetch(series_id=id).raw, case.size)
         return frame.astype({"date": "datetime64[ns]", "value": float})
 
     return _definitions(case, _asset(observations))

@@ -44,7 +44,8 @@ def readings(id: str, start: str = "", end: str = "") -> pd.DataFrame:
 
 
 def _one(case: Case, source, **options):
-    return ingestion_definitions([connector_asset(source, key=KEY, **options)], database=case.database)
+    asset = connector_asset(source, key=KEY, max_concurrency=case.threads, **options)
+    return ingestion_definitions([asset], database=case.database)
 
 
 def backfill(case: Case):

@@ -52,7 +52,7 @@ def backfill(case: Case):
 def fan_out(case: Case):
     return _definitions(
         case,
-        lambda _: fetching.each(lambda id: fetching.fetch(case, id), case.size),
+        lambda _: fetching.every_series(case),
         {"write_disposition": "replace"},
     )
 

@@ -14,7 +14,6 @@ from parsimony_dagster.fetching.pacing import Pacer
 from parsimony_dagster.fetching.plan import Call
 
 Raw = TypeVar("Raw")
-Answer = TypeVar("Answer")
 
 # Longer waits go back to Dagster, which frees the step's process. A minute's limit still fits.
 SHORT_PAUSE_SECONDS = 90.0
@@ -27,19 +26,18 @@ class _Abandoned(BaseException):
     """Not an Exception, so that a connector cannot catch it and return half an answer."""
 
 
-class Runner(Generic[Raw, Answer]):
-    """`fetch` calls the provider. `finish` makes an answer of its result, or of the error it raised."""
+class Runner(Generic[Raw]):
+    """Its threads only `fetch`, so that checking one answer never holds up the next request."""
 
     def __init__(
         self,
         provider: str,
         pacer: Pacer,
         fetch: Callable[[Call], Raw],
-        finish: Callable[[Call, Raw | Exception], Answer],
         *,
         waits_in_place: bool,
     ) -> None:
-        self._provider, self._pacer, self._fetch, self._finish = provider, pacer, fetch, finish
+        self._provider, self._pacer, self._fetch = provider, pacer, fetch
         self._waits_in_place = waits_in_place
         self._stop, self._turn = threading.Event(), threading.Lock()
         self._answered = 0
@@ -49,16 +47,18 @@ class Runner(Generic[Raw, Answer]):
     def seconds_to_wait(self) -> float:
         return max(0.0, self._waiting_until - time.time())
 
-    def run(self, calls: Sequence[Call], concurrency: int) -> Generator[Answer | None, None, None]:
-        """Answers as they come, and None now and then while there are none."""
+    def run(
+        self, calls: Sequence[Call], concurrency: int
+    ) -> Generator[tuple[Call, Raw | Exception] | None, None, None]:
+        """Each call with its result or error as they come, and None now and then while there are none."""
         todo = iter(calls)
-        answers: queue.SimpleQueue[tuple[Answer] | BaseException | None] = queue.SimpleQueue()
+        answers: queue.SimpleQueue[tuple[Call, Raw | Exception] | BaseException | None] = queue.SimpleQueue()
         room = threading.Semaphore(4 * concurrency)  # bounds the answers held in memory
 
         def work() -> None:
             try:
                 while room.acquire() and not self._stop.is_set() and (call := next(todo, None)):
-                    answers.put((self._finish(call, self._call(call)),))
+                    answers.put((call, self._call(call)))
             except _Abandoned:
                 pass
             except BaseException as fault:
@@ -84,7 +84,7 @@ class Runner(Generic[Raw, Answer]):
                     working -= 1
                 else:
                     room.release()
-                    yield message[0]
+                    yield message
         finally:
             self._stop.set()
             room.release(concurrency)

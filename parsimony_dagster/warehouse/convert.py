@@ -20,6 +20,8 @@ def convert(values: pa.Array, target: pa.DataType, null_values: Sequence[str] = 
         missing = pc.is_in(pc.utf8_trim_whitespace(values), pa.array(null_values, types.TEXT))
         values = pc.if_else(missing, None, values)
     if values.type == target:
+        if target == types.TIMESTAMP_NS:
+            _refuse_infinite(values)
         return values
     if values.null_count == len(values):
         return pa.nulls(len(values), target)
@@ -43,14 +45,14 @@ def _safe_cast(values: pa.Array, target: pa.DataType) -> pa.Array | None:
         return _parse(values, target)
     if pa.types.is_integer(source) and pa.types.is_decimal(target):
         return _safe_cast(values.cast(pa.decimal128(20, 0)), target)
-    if not types.common_types([source, target]) and not _same_kind_of_time(source, target):
+    if _same_kind_of_time(source, target):
+        return values.cast(target)  # Arrow refuses to truncate or overflow
+    if not types.common_types([source, target]):
         is_number = pa.types.is_floating(source) or pa.types.is_decimal(source)
         fractional = pa.types.is_floating(target) or pa.types.is_decimal(target)
         return _parse(values.cast(types.TEXT), target) if is_number and fractional else None
     cast = values.cast(target)
     cast.validate(full=True)
-    if target == types.TIMESTAMP_NS:
-        refuse_infinite(cast)
     return cast if cast.cast(source).equals(values) else None
 
 
@@ -61,7 +63,7 @@ def _same_kind_of_time(source: pa.DataType, target: pa.DataType) -> bool:
     return bool(pa.types.is_duration(source) and pa.types.is_duration(target))
 
 
-def refuse_infinite(nanoseconds: pa.Array) -> None:
+def _refuse_infinite(nanoseconds: pa.Array) -> None:
     """DuckDB reads the two extreme nanosecond times as infinity."""
     for extreme in pc.min_max(nanoseconds).as_py().values():
         if extreme in (pd.Timestamp.min, pd.Timestamp.max):

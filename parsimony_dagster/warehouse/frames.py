@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from parsimony_dagster.warehouse import types
 from parsimony_dagster.warehouse.cells import InexactError, to_json
-from parsimony_dagster.warehouse.convert import convert, convert_cells, refuse_infinite
+from parsimony_dagster.warehouse.convert import convert, convert_cells
 from parsimony_dagster.warehouse.errors import RowsRefusedError
 from parsimony_dagster.warehouse.records import RESERVED_COLUMNS, Table
 
@@ -184,11 +184,7 @@ def _first_exact(candidates: Sequence[pa.DataType], attempt: Callable[[pa.DataTy
     faults = []
     for target in candidates:
         try:
-            values = attempt(target)
-            if target == types.TIMESTAMP_NS:
-                refuse_infinite(values)
+            return attempt(target)
         except InexactError as value:
             faults.append(f"{value} does not fit {types.sql_type(target)}")
-        else:
-            return values
     raise ValueError(", and ".join(faults))
