@@ -85,7 +85,7 @@ def dagster_cli(case: Case):
 
 @contextmanager
 def daemon(case: Case):
-    """Timed from the run's launch, since the wait in the daemon's queue is a matter of luck."""
+    """The request and the run are timed, but not the wait in the daemon's queue, which is luck."""
     tags = [{"key": key, "value": value} for key, value in _write_project(case).items()]
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
@@ -94,14 +94,14 @@ def daemon(case: Case):
     def launch():
         with suppress(httpx.TransportError):
             request = {"query": LAUNCH, "variables": {"tags": tags}}
-            return httpx.post(f"http://127.0.0.1:{port}/graphql", json=request, timeout=60).json()["data"]
+            return httpx.post(f"http://127.0.0.1:{port}/graphql", json=request, timeout=60)
 
     def run() -> float:
         while not (record := instance.get_run_record_by_id(run_id)).dagster_run.is_finished:
             time.sleep(0.25)
         if not record.dagster_run.is_success:
             raise RuntimeError("The run failed.")
-        return record.end_time - instance.get_run_stats(run_id).launch_time
+        return launched.elapsed.total_seconds() + record.end_time - instance.get_run_stats(run_id).launch_time
 
     command = [BIN / "dagster", "dev", "-f", "definitions.py", "-h", "127.0.0.1", "-p", str(port)]
     with subprocess.Popen(command) as server, dg.DagsterInstance.get() as instance:
@@ -110,7 +110,7 @@ def daemon(case: Case):
                 if server.poll() is not None:
                     raise RuntimeError("dagster dev stopped.")
                 time.sleep(1)
-            run_id = launched["launchRun"]["run"]["id"]
+            run_id = launched.json()["data"]["launchRun"]["run"]["id"]
             yield run
         finally:
             server.terminate()

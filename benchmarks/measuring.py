@@ -101,6 +101,7 @@ def _work(case: Case, contestant: Contestant) -> tuple[dict, list[tuple[float, i
     environment = {
         **os.environ,
         **NO_TELEMETRY,
+        "PYTHONDONTWRITEBYTECODE": "",  # our source is then compiled once, as the peers' is
         "BENCHMARK_CASE": json.dumps(asdict(case)),
         "DAGSTER_HOME": str(folder / "home"),
         "PARSIMONY_CACHE_DIR": str(folder / "home/cache"),

@@ -8,13 +8,11 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 
 from parsimony_dagster.assets import RESOURCE_KEY, step_of
+from parsimony_dagster.executor import ingestion_executor
 from parsimony_dagster.publishing import snapshot_sensor
 from parsimony_dagster.schedules import build_schedule, schedule_name
 from parsimony_dagster.warehouse.database import STORAGE_CONFIG, Database
 from parsimony_dagster.warehouse.errors import WarehouseError
-
-# Each step forks from a process that has these imported, instead of importing them anew.
-_PRELOADED = ["parsimony_dagster.definitions"]
 
 
 def ingestion_definitions(
@@ -46,16 +44,13 @@ def ingestion_definitions(
                 "automation", target=dg.AssetSelection.all(), default_status=dg.DefaultSensorStatus.RUNNING
             )
         )
-    executor = dg.multiprocess_executor.configured(
-        {"start_method": {"forkserver": {"preload_modules": _PRELOADED}}}
-    )
     ours = dg.Definitions(
         schedules=schedules,
         sensors=sensors,
         resources={
             RESOURCE_KEY: DuckDBResource(database=_location(database), connection_config=STORAGE_CONFIG)
         },
-        executor=None if given.executor else executor,
+        executor=None if given.executor else ingestion_executor,
     )
     return dg.Definitions.merge(given, ours)
 

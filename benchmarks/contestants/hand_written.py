@@ -67,7 +67,9 @@ def small_assets(case: Case, executor=None):
 
 
 def small_assets_forked(case: Case):
-    preloading = {"start_method": {"forkserver": {"preload_modules": [__name__]}}}
+    preloading = {
+        "start_method": {"forkserver": {"preload_modules": [__name__, "dagster._core.storage.event_log"]}}
+    }
     return small_assets(case, dg.multiprocess_executor.configured(preloading))
 
 

@@ -14,6 +14,7 @@ from benchmarks.contestants.transport import fred_at
 from parsimony import Column, ColumnRole, OutputSpec, connector
 from parsimony.transport.helpers import fetch_json, make_http_client
 from parsimony_dagster import Window, connector_asset, ingestion_definitions, publish_snapshot
+from parsimony_dagster.executor import ingestion_executor
 
 KEY = "bench/t"
 SPEC = OutputSpec(columns=[Column(name="id", role=ColumnRole.KEY), Column(name="date"), Column(name="value")])
@@ -129,8 +130,7 @@ def snapshot(case: Case):
 def limit_undeclared(case: Case, **options):
     source, calls = series.bind(url=case.url), {"id": ids(case.size // 4)}
     assets = [connector_asset(source, key=f"{KEY}{n}", for_each=calls, **options) for n in range(4)]
-    processes = {"max_concurrent": 4, "start_method": {"forkserver": {"preload_modules": [__name__]}}}
-    four_at_once = dg.Definitions(executor=dg.multiprocess_executor.configured(processes))
+    four_at_once = dg.Definitions(executor=ingestion_executor.configured({"max_concurrent": 4}))
     return ingestion_definitions([assets, four_at_once], database=case.database)
 
 

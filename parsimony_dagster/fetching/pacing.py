@@ -38,6 +38,7 @@ _FORGET_AFTER_RECOVERIES = 5
 class Pacer:
     def __init__(self, provider: str, asset: str, limit: RateLimit | None) -> None:
         self._asset, self._limit, self._lock = asset, limit, threading.Lock()
+        self.last_request: int | None = None
         folder = Path(os.environ.get("PARSIMONY_CACHE_DIR") or Path.home() / ".cache/parsimony") / "pacing"
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"{quote(provider.lower(), safe='')}.sqlite"
@@ -81,9 +82,14 @@ class Pacer:
                 earliest += [last_at + limit.spacing, *(at + limit.period for (at,) in oldest.fetchall())]
             if (wait := max(earliest) - now) > 0:
                 return wait
-            self._db.execute("INSERT INTO requests (at) VALUES (?)", [now])
+            self.last_request = self._db.execute("INSERT INTO requests (at) VALUES (?)", [now]).lastrowid
             self._db.execute("UPDATE limits SET used_at = ? WHERE asset = ?", [now, self._asset])
             return 0.0
+
+    def left_late(self, request: int | None) -> None:
+        """A counted request leaves only now, so its place in the allowance comes free later too."""
+        with self._transaction() as now:
+            self._db.execute("UPDATE requests SET at = ? WHERE id = ?", [now, request])
 
     def _limits(self, now: float) -> set[RateLimit]:
         leased = self._db.execute(

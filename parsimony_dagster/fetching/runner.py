@@ -20,6 +20,7 @@ SHORT_PAUSE_SECONDS = 90.0
 _PAUSES_WITHOUT_PROGRESS = 3
 _LEAST_PAUSE_SECONDS = 0.25
 _TICK_SECONDS = 0.25
+_LATE_SECONDS = 0.01
 
 
 class _Abandoned(BaseException):
@@ -107,12 +108,14 @@ class Runner(Generic[Raw]):
 
     def _paced(self, call: Call) -> Raw | Exception:
         # Every call takes one turn. Its first request through the kernel's transport uses that one.
-        self._take_turn()
+        turn, taken_at = self._take_turn(), time.monotonic()
         prepaid = threading.Lock()
 
         def before_request() -> None:
             if not prepaid.acquire(blocking=False):
                 self._take_turn()
+            elif time.monotonic() - taken_at > _LATE_SECONDS:  # such as while certificates load
+                self._pacer.left_late(turn)
 
         with request_gate(before_request):
             try:
@@ -120,11 +123,11 @@ class Runner(Generic[Raw]):
             except Exception as error:
                 return error
 
-    def _take_turn(self) -> None:
+    def _take_turn(self) -> int | None:
         with self._turn:  # one thread asks at a time; the others would only get the same answer
             while not self._stop.is_set():
                 if not (wait := self._pacer.try_request()):
-                    return
+                    return self._pacer.last_request
                 if wait > SHORT_PAUSE_SECONDS:
                     self.long_pause = RateLimitError(self._provider, min(wait, 86_400))
                     self._stop.set()

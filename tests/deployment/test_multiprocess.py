@@ -22,11 +22,15 @@ with dg.DagsterInstance.get() as instance:
 """
 
 
+@dg.asset
+def second_step() -> None: ...
+
+
 def definitions(**options):
     keyed = series.bind(url=os.environ["PROVIDER_URL"], key=dg.EnvVar("THE_KEY"))
     loader = connector_asset(keyed, retry_policy=QUICK_RETRIES, max_concurrency=1, **options)
     jobs = dg.Definitions(jobs=[dg.define_asset_job("everything")])
-    return ingestion_definitions([loader, jobs], database=os.environ["WAREHOUSE"])
+    return ingestion_definitions([loader, second_step, jobs], database=os.environ["WAREHOUSE"])
 
 
 def one_call():
@@ -59,7 +63,8 @@ def execute(instance, job, *, in_process=False, after=None):
         assert python(EXECUTE, job.__name__, after or "", stdout=None).wait() == 0
     run_id = instance.get_runs(limit=1)[0].run_id
     events = [entry.dagster_event for entry in instance.all_logs(run_id) if entry.dagster_event]
-    assert in_process or any("in subprocess" in str(event.message) for event in events)
+    is_one_process = in_process or after is not None  # a re-execution has one step left
+    assert is_one_process != any("in subprocess" in str(event.message) for event in events)
     return SimpleNamespace(
         run_id=run_id,
         all_events=events,

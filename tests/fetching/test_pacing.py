@@ -68,6 +68,14 @@ def test_no_period_holds_more_than_the_limit_and_little_time_is_wasted(pacer, cl
     assert times[-1] - times[0] < 1.1 * 100 * limit.seconds / limit.requests
 
 
+def test_a_request_that_leaves_late_frees_its_place_late(pacer, clock):
+    caller = pacer("a", "1/minute")
+    request(caller, clock)
+    clock.now += 20
+    caller.left_late(caller.last_request)
+    assert caller.try_request() > 60
+
+
 def test_a_limit_binds_the_providers_other_assets_and_no_other_provider(pacer, clock):
     request(pacer("a", "1/minute"), clock)
     assert pacer("b").try_request() > 59

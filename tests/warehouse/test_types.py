@@ -175,6 +175,7 @@ def test_declared_types_convert(session, kind, cells, expected):
         ("TIMESTAMP", pd.Timestamp(NOON, tz="UTC")),
         ("TIMESTAMPTZ", "2024-01-02T12:00"),
         ("TIMESTAMPTZ", NOON),
+        ("TIMESTAMP_NS", pd.Timestamp.max),
         ("BOOLEAN", 2),
         ("JSON", "{"),
     ],
