@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
-FIRST_DAY = date(2020, 1, 1)
+FIRST_DAY = date(2000, 1, 1)
 SERIES = 20  # in a backfill
 
 

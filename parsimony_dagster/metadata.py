@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
+from statistics import mode
 from typing import Any
 
 import dagster as dg
@@ -143,8 +144,12 @@ def _preview(summary: Summary) -> dg.TableMetadataValue:
     return dg.MetadataValue.table(records, schema)
 
 
-def of_partitions(pipeline: Pipeline, summary: Summary) -> dict[str, Entries]:
-    """Each partition's own rows. The last, which the UI shows first, also describes the whole run."""
+def of_partitions(pipeline: Pipeline, summary: Summary) -> dict[str | None, Entries]:
+    """Each partition's own rows. The last, which the UI shows first, also describes the whole run.
+
+    Under None stands what holds unless a partition says otherwise. Dagster copies all that it was
+    given each time that it is given more, so few partitions should have to.
+    """
     parameter = pipeline.ingestion.partition_param
     position = {span: index for index, span in enumerate(spans_of(pipeline.partitions))}
     rows: Counter[tuple[str | None, int]] = Counter()
@@ -155,16 +160,20 @@ def of_partitions(pipeline: Pipeline, summary: Summary) -> dict[str, Entries]:
         (json.loads(load.member).get(parameter), load.window_start, load.window_end): load
         for load in sorted(summary.skipped, key=lambda load: load.rows_outside)
     }
-    provenance = {
+    usual_count = mode(rows.values() or [0])
+    usual = {
+        "dagster/partition_row_count": usual_count,
         "source": pipeline.ingestion.connector.name,
         "fetched_at": dg.MetadataValue.timestamp(summary.fetched_at),
     }
 
-    described: dict[str, Entries] = {}
+    described: dict[str | None, Entries] = {None: usual}
     for partition in pipeline.partitions:
         period = partition.period
         count = rows[partition.value, position[periods.to_spans([period])[0]] if period else 0]
-        entries = described[partition.key] = {"dagster/partition_row_count": count, **provenance}
+        if count and count == usual_count:
+            continue
+        entries = described[partition.key] = {"dagster/partition_row_count": count}
         if not count:
             skips = [
                 load
@@ -179,5 +188,5 @@ def of_partitions(pipeline: Pipeline, summary: Summary) -> dict[str, Entries]:
                 else f"{pipeline.ingestion.provider} has no rows in this partition."
             )
     last = pipeline.partitions[-1].key
-    described[last] |= of_load(pipeline, summary)
+    described[last] = described.get(last, {}) | of_load(pipeline, summary)
     return described
