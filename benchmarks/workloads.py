@@ -156,6 +156,7 @@ MAIN = {
     ),
 }
 MORE = {
+    "help": Workload("parsimony-dagster --help", 1, [ours("help_text", via="call", is_checked=False)]),
     "fred_32": replace(MAIN["fred"], title="{:,} calls through parsimony-fred, 32 at once", threads=32),
     "wide": replacing(" of 500 columns", 20_000, "wide"),
     "long_text": replacing(" with 4 kB of text each", 50_000, "long text"),

@@ -1,5 +1,6 @@
 """Parsimony for Dagster, with its defaults and every check on."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -125,6 +126,10 @@ def new_day_incrementally(case: Case):
 
 def snapshot(case: Case):
     return lambda: publish_snapshot(case.database)
+
+
+def help_text(case: Case):
+    return lambda: subprocess.run([Path(sys.executable).with_name("parsimony-dagster"), "--help"], check=True)
 
 
 def limit_undeclared(case: Case, **options):

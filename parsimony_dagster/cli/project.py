@@ -70,6 +70,8 @@ class Project:
         has_workspace = self.file == Path("definitions.py") and Path("workspace.yaml").exists()
         target = ["--workspace", "workspace.yaml"] if has_workspace else ["--python-file", str(self.file)]
         click.echo(f"Starting the Dagster UI at http://127.0.0.1:{port}, with history in {self.home}")
+        if self.given_home is None and Path("dagster.yaml").exists():
+            click.echo("dagster.yaml is copied there and in use, whatever Dagster's warning about it says.")
         # Dagster would suggest its `dg dev`, which needs a kind of project that this need not be.
         python = [sys.executable, "-W", "ignore:Function `dev_command`"]
         os.execv(

@@ -38,7 +38,7 @@ def execute(project: Project, instance: dg.DagsterInstance, runs: Sequence[Plann
         _sum_up(console, project, watcher)
     if watcher.interrupted:
         return _EXIT_INTERRUPTED
-    return int(watcher.any_failure)
+    return 1 if watcher.failures else 0
 
 
 @contextmanager

@@ -69,10 +69,6 @@ class Watcher:
         if self._console.is_terminal:
             self._bars.stop()
 
-    @property
-    def any_failure(self) -> bool:
-        return bool(self.failures)
-
     def mark(self, keys: Iterable[dg.AssetKey], outcome: str, note: str) -> None:
         for key in keys:
             self.results[key].outcome = outcome
