@@ -87,8 +87,7 @@ def dagster_cli(case: Case):
 def daemon(case: Case):
     """The request and the run are timed, but not the wait in the daemon's queue, which is luck."""
     tags = [{"key": key, "value": value} for key, value in _write_project(case).items()]
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
+    with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
     def launch():

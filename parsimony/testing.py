@@ -3,7 +3,6 @@
 import dataclasses
 import importlib
 import os
-import re
 from collections.abc import Iterator, Mapping
 from datetime import date
 from types import ModuleType, UnionType
@@ -19,15 +18,10 @@ from parsimony.errors import InvalidParameterError, UnauthorizedError
 from parsimony.transport import request_gate
 
 __all__ = ["ConformanceError", "ProviderTestSuite", "assert_plugin_valid"]
+from parsimony.transport.redaction import is_credential_name
 
 SampleArguments = Mapping[str, Mapping[str, Any]]
 
-# Narrower than what the transport masks: a parameter called `key` or `page_token` is no credential.
-_CREDENTIAL = re.compile(
-    r"((api|app|access|auth|secret|private|license|subscription|registration)_?key"
-    r"|(^|api|access|auth|bearer|refresh|session)_?token|secret|password|passwd|credentials?)$",
-    re.IGNORECASE,
-)
 _PLACEHOLDERS: dict[Any, Any] = {int: 1, float: 1.0, bool: False, date: date(2020, 1, 1), dict: {}}
 
 
@@ -89,7 +83,7 @@ def _declaration_faults(connector: Connector) -> Iterator[str]:
     for name, parameter in named_parameters(connector.signature).items():
         if _is_model(parameter.annotation):
             yield f"parameter {name!r} wraps its arguments in a model; take them as flat parameters"
-        if _CREDENTIAL.search(name) and name not in connector.secrets:
+        if is_credential_name(name) and name not in connector.secrets:
             yield f"parameter {name!r} looks like a credential; add it to secrets="
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 import pandas as pd
+import pyarrow as pa
 
 from parsimony import EmptyDataError, Result
 from parsimony_dagster.fetching import faults
@@ -36,6 +37,8 @@ def answer(ingestion: Ingestion, secrets: Secrets, call: Call, result: Result | 
     asked = Load("loaded", fetched_at, call.member_id, secrets.to_json(params), call.start, call.end)
 
     def without_rows(outcome: Outcome, detail: str) -> Load:
+        if call.bounds and outcome in ("skipped", "failed"):  # a wrong Window shows as either
+            detail += f" The window was sent as {secrets.to_json(call.bounds)}."
         return replace(asked, outcome=outcome, detail=readable(secrets.scrub(detail)))
 
     if isinstance(result, EmptyDataError):
@@ -94,6 +97,8 @@ def _with_rows(
         return replace(asked, rows=rows)
     if call.periods:
         inside, spans = periods.cut_to_periods(rows, table, periods.to_spans(call.periods))
+        if len(inside) < len(rows) and ingestion.window.leaves_zone_open:
+            _refuse_another_zone(ingestion, rows, call.periods[0][0], call.periods[-1][1])
     else:
         inside, spans = periods.cut_from(rows, table, call.since)
     if len(inside):
@@ -104,3 +109,14 @@ def _with_rows(
         "Check Window's column, parameters and format, and the partitions' time zone."
     )
     return replace(asked, outcome="skipped", rows_outside=len(rows), detail=detail)
+
+
+def _refuse_another_zone(ingestion: Ingestion, rows: pa.Table, start: datetime, end: datetime) -> None:
+    # Less than whole days may be asked for by date, and then spills over anyway.
+    is_whole_days = start.time() == end.time() == time()
+    if is_whole_days and periods.looks_shifted(rows, ingestion.table, *periods.to_spans([(start, end)])):
+        raise RowsRefusedError(
+            f"The rows from {ingestion.provider} are some hours off the days asked for, so it seems to read "
+            f"them in a zone other than {ingestion.table.time_zone}, and rows would be missed. "
+            "Name the provider's zone, as in Window(..., timezone='UTC')."
+        )

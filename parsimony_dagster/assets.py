@@ -1,5 +1,6 @@
 """Build a Dagster asset from a connector and its options."""
 
+import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -73,15 +74,17 @@ def _invalid(key: Any, mistakes: Sequence[str]) -> dg.DagsterInvalidDefinitionEr
 
 
 def _table(connector: Connector, options: Options, key: dg.AssetKey) -> Table:
+    window = options.window
     return Table(
         schema=key.path[-2] if len(key.path) > 1 else "main",
         name=key.path[-1],
         source=connector.name,
         mode=options.mode,
+        params_id=_params_id(connector, options),
         primary_key=options.primary_key,
         sliced_by=[*options.for_each, *filter(None, [options.partition_param])],
-        time_column=options.window.column if options.window else None,
-        time_zone=partitions.time_zone(options.partitions_def),
+        time_column=window.column if window else None,
+        time_zone=(window and window.timezone) or partitions.time_zone(options.partitions_def),
         column_types={column: arrow_type(name) for column, name in options.column_types.items()},
         null_values=[mark.strip() for mark in options.null_values],
         description=options.description or connector.description,
@@ -91,17 +94,33 @@ def _table(connector: Connector, options: Options, key: dg.AssetKey) -> Table:
     )
 
 
-def _ingestion(connector: Connector, options: Options, table: Table) -> Ingestion:
-    # Params are recorded, so those that must not be are bound instead.
-    hidden = {
+def _hidden_params(connector: Connector, options: Options) -> dict[str, Any]:
+    """Params are recorded, so those that must not be are bound instead."""
+    return {
         name: value
         for name, value in options.params.items()
         if name in connector.secrets or variables.names_in(value)
     }
+
+
+def _params_id(connector: Connector, options: Options) -> str:
+    end = options.window.end if options.window else None  # a later end leaves earlier rows as they were
+    names = options.params.keys() - {end, *_hidden_params(connector, options)}
+    text = json.dumps([(name, options.params[name]) for name in sorted(names)], default=str, skipkeys=True)
+    return f"{zlib.crc32(text.encode()):08x}"
+
+
+def _ingestion(connector: Connector, options: Options, table: Table) -> Ingestion:
+    hidden = _hidden_params(connector, options)
     return Ingestion(
         connector=connector.bind(**hidden) if hidden else connector,
         table=table,
-        check=SpecCheck(connector.output_spec, options.optional_columns, options.extra_columns == "refuse"),
+        check=SpecCheck(
+            connector.output_spec,
+            options.optional_columns,
+            options.extra_columns == "refuse",
+            list(options.column_types),
+        ),
         params={name: value for name, value in options.params.items() if name not in hidden},
         for_each=options.for_each,
         window=options.window,

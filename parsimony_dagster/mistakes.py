@@ -12,7 +12,7 @@ from parsimony_dagster.fetching.spec_check import declared_columns, suggestion
 from parsimony_dagster.options import Options
 from parsimony_dagster.warehouse.records import LEDGER_SCHEMA, Table
 
-_SYSTEM_SCHEMAS = (LEDGER_SCHEMA, "information_schema", "pg_catalog")
+_SYSTEM_SCHEMAS = (LEDGER_SCHEMA, "information_schema", "pg_catalog", "system", "temp")
 
 
 def find_mistakes(connector: Connector, options: Options, table: Table) -> list[str]:
@@ -73,6 +73,8 @@ def _in_partitions(options: Options) -> Iterator[str]:
             yield "an incremental window fetches stored rows again, which mode='append' would duplicate"
         if window.max_span:
             yield "Window's max_span splits backfills, so it needs time partitions"
+    if window and window.lookback and time and options.cron and options.mode == "append":
+        yield "each tick fetches the lookback again, which mode='append' would duplicate"
     if window and window.max_span and time and (length := partitions.length(time[0])) > window.max_span:
         yield f"a partition spans {length}, more than Window's max_span; use shorter partitions"
 
@@ -90,7 +92,7 @@ def _in_storage(connector: Connector, options: Options, table: Table) -> Iterato
         yield f"the schema {table.schema!r} is reserved; choose another key"
     declared = [column.name for column in declared_columns(connector.output_spec)]
     for name in options.optional_columns:
-        if name not in declared:
+        if name not in declared and name not in options.column_types:
             yield f"optional_columns names {name!r}, which the OutputSpec lacks{suggestion(name, declared)}"
 
 
@@ -99,7 +101,7 @@ def _in_schedule(options: Options) -> Iterator[str]:
         return
     try:
         dg.ScheduleDefinition(
-            job_name="cron", cron_schedule=options.cron, execution_timezone=options.cron_timezone
+            name="cron", job_name="cron", cron_schedule=options.cron, execution_timezone=options.cron_timezone
         )
     except dg.DagsterInvalidDefinitionError as error:
         yield str(error).rstrip(".")

@@ -9,7 +9,7 @@ from datetime import datetime
 from parsimony import RateLimitError
 from parsimony_dagster.answers import Answer, answer, readable
 from parsimony_dagster.fetching.pacing import Pacer
-from parsimony_dagster.fetching.plan import Call, Partition
+from parsimony_dagster.fetching.plan import Call, Partition, what_is_left
 from parsimony_dagster.fetching.runner import Runner
 from parsimony_dagster.fetching.secrets import Secrets
 from parsimony_dagster.ingestion import Ingestion
@@ -110,15 +110,10 @@ class Pipeline:
         return report
 
     def _unsettled(self, calls: Sequence[Call]) -> list[Call]:
-        def identity(member: str, start: datetime | None, end: datetime | None) -> object:
-            # An incremental call's start moves with each load, so only its member identifies it.
-            return (member, start.timestamp(), end.timestamp()) if start and end else member
-
         with self.database.session() as session:
             settled = reading.settled_calls(session, self.ingestion.table, self.run_ids)
         self.report.failures += [Answer(load) for load in settled if load.outcome not in _GOOD]
-        done = {identity(load.member, load.window_start, load.window_end) for load in settled}
-        return [call for call in calls if identity(call.member_id, call.start, call.end) not in done]
+        return what_is_left(calls, [(load.member, load.window_start, load.window_end) for load in settled])
 
     def _count(self, received: Answer) -> None:
         self.report.answered += 1

@@ -42,7 +42,7 @@ class Step:
                 f"{connector.name} needs the environment variable {' and '.join(unset)}, which is not set. "
                 "Set it where the run executes, or in the project's .env file."
             )
-        secrets = variables.secrets_of(connector)
+        secrets = variables.secrets_of(connector, self.ingestion.params)
         try:
             with secrets.hidden_from_output():
                 pipeline = self._run_pipeline(context, resource, secrets)

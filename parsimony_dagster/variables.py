@@ -1,15 +1,18 @@
 """Resolve the `EnvVar`s bound to a connector, inside the step, and collect the values to hide."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import dagster as dg
 
 from parsimony import Connector, discover
+from parsimony.transport.redaction import is_credential_name
 from parsimony_dagster.fetching.secrets import Secrets
 
+_CREDENTIAL_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _VARIABLE = (dg.EnvVar, type(dg.EnvVar.int("ANY")))
 
 
@@ -49,7 +52,7 @@ def resolve(connector: Connector) -> Connector:
     return replace(connector, bound_arguments=arguments)
 
 
-def secrets_of(connector: Connector) -> Secrets:
+def secrets_of(connector: Connector, params: Mapping[str, Any]) -> Secrets:
     # Providers read an optional key from a variable that they do not declare, such as BLS_API_KEY.
     provider = discover.provider_of(connector)
     undeclared = [f"{provider}_{name}".upper() for name in connector.secrets if provider]
@@ -57,14 +60,21 @@ def secrets_of(connector: Connector) -> Secrets:
     for name in connector.secrets:
         default = connector.signature.parameters[name].default
         values += _leaves(connector.bound_arguments.get(name, default))
-    return Secrets(values)
+    # A connector may take or read a key that it never declared.
+    given = {**connector.bound_arguments, **params}
+    suspects = [value for name, value in os.environ.items() if _CREDENTIAL_VARIABLE.search(name)]
+    suspects += map(str, _leaves([value for name, value in given.items() if is_credential_name(name)]))
+    return Secrets(values, suspects)
 
 
-def _leaves(value: Any) -> list[Any]:
-    if isinstance(value, dict | list | tuple):
-        return [
-            leaf for part in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(part)
-        ]
-    if hasattr(value, "get_secret_value"):  # pydantic's SecretStr
-        return [value.get_secret_value()]
-    return [value] if isinstance(value, str | int) and not isinstance(value, (bool, *_VARIABLE)) else []
+def _leaves(value: Any, depth: int = 4) -> list[Any]:
+    if isinstance(value, (bool, type, *_VARIABLE)) or not depth:
+        return []
+    if isinstance(value, str | int | bytes):
+        return [value.decode(errors="backslashreplace") if isinstance(value, bytes) else value]
+    if isinstance(value, Mapping | list | tuple | set):
+        parts = value.values() if isinstance(value, Mapping) else value
+    else:  # credentials in an object, such as a dataclass or pydantic's SecretStr
+        parts = [getattr(value, name, None) for name in getattr(value, "__slots__", ())]
+        parts += getattr(value, "__dict__", {}).values()
+    return [leaf for part in parts for leaf in _leaves(part, depth - 1)]

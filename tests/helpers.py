@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -101,6 +102,11 @@ def command(name, *arguments, cwd, **environment):
         text=True,
         timeout=600,
     )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def eventually(condition, seconds=240):

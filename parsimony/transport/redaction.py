@@ -11,6 +11,12 @@ _CREDENTIAL_NAME = re.compile(
     r"(key|token|secret|password|passwd|signature|credentials?|auth|authorization|app_?id|user_?id)$|^sig$",
     re.IGNORECASE,
 )
+# Narrower: a connector's parameter called `key` or `page_token` is no credential.
+_CREDENTIAL_ARGUMENT = re.compile(
+    r"((api|app|access|auth|secret|private|license|subscription|registration)_?key"
+    r"|(^|api|access|auth|bearer|refresh|session)_?token|secret|password|passwd|credentials?)$",
+    re.IGNORECASE,
+)
 _QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#\s]+)=[^&#\s]+")
 _USER_INFO = re.compile(r"(://)[^/?#\s]*@")
 
@@ -24,6 +30,11 @@ def declare_credential(parameter: str) -> None:
 
 def looks_like_credential(parameter: str) -> bool:
     return parameter in _declared_names or _CREDENTIAL_NAME.search(parameter) is not None
+
+
+def is_credential_name(argument: str) -> bool:
+    """Whether a connector's parameter of this name should be among its `secrets`."""
+    return _CREDENTIAL_ARGUMENT.search(argument) is not None
 
 
 def redact_url(url: httpx.URL | str) -> str:

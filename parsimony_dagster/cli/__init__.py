@@ -24,7 +24,8 @@ _database = click.option(
     "-d",
     "--database",
     type=click.Path(path_type=Path, dir_okay=False),
-    help="The warehouse file. Spares loading the definitions.",
+    callback=lambda _, __, path: path and path.with_stem(path.stem.removesuffix(".snapshot")),
+    help="The warehouse file, or its snapshot. Spares loading the definitions.",
 )
 
 

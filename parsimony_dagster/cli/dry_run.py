@@ -41,7 +41,7 @@ def show_plan(project: Project, instance: dg.DagsterInstance, runs: Sequence[Pla
             lines.append(
                 f"{key.to_user_string()}: {_count(len(calls), 'call')}{scope}, into {ingestion.table}"
             )
-            secrets = variables.secrets_of(ingestion.connector)
+            secrets = variables.secrets_of(ingestion.connector, ingestion.params)
             for call in calls[:_SHOWN_CALLS]:
                 arguments = ", ".join(
                     f"{name}={value!r}" for name, value in ingestion.arguments(call).items()

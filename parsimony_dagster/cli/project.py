@@ -1,8 +1,10 @@
 """A user's project: its definitions, its warehouse and its Dagster home."""
 
+import fcntl
 import os
 import runpy
 import shutil
+import socket
 import sys
 import traceback
 from dataclasses import dataclass
@@ -31,7 +33,7 @@ class Project:
     def load(file: Path, home: Path | None = None) -> "Project":
         if not file.is_file():
             raise click.ClickException(
-                f"There is no {file} here. Change to a project's folder, name its file with --file, "
+                f"There is no {file} here. Change to a project's folder, "
                 "or start one with `parsimony-dagster init FOLDER`."
             )
         read_env_file()
@@ -67,6 +69,19 @@ class Project:
 
     def become_dev_server(self, port: int) -> NoReturn:
         self.instance().dispose()  # create the storage once, before the UI and the daemon race to
+        # Dagster would carry on with no UI, or with two daemons that both launch each tick.
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError as error:
+            raise click.ClickException(
+                f"Cannot serve the UI: {error.strerror}. Try another --port."
+            ) from None
+        lock = os.open(self.home / "dev.lock", os.O_CREAT | os.O_RDWR, 0o666)
+        os.set_inheritable(lock, True)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise click.ClickException(f"`dev` is already running on {self.home}.") from None
         has_workspace = self.file == Path("definitions.py") and Path("workspace.yaml").exists()
         target = ["--workspace", "workspace.yaml"] if has_workspace else ["--python-file", str(self.file)]
         click.echo(f"Starting the Dagster UI at http://127.0.0.1:{port}, with history in {self.home}")
@@ -81,10 +96,15 @@ class Project:
     def _enter_home(self) -> None:
         if self.given_home is None:
             self.home.mkdir(parents=True, exist_ok=True)
-            if Path("dagster.yaml").exists():
-                # By rename, since another run may be reading the last copy.
-                copy = shutil.copyfile("dagster.yaml", self.home / f"dagster.yaml.{os.getpid()}")
-                Path(copy).replace(self.home / "dagster.yaml")
+            own, shipped = (
+                Path("dagster.yaml"),
+                Path(__file__).with_name("scaffold") / "dagster.yaml.template",
+            )
+            # By rename, since another run may be reading the last copy.
+            copy = shutil.copyfile(
+                own if own.exists() else shipped, self.home / f"dagster.yaml.{os.getpid()}"
+            )
+            copy.replace(self.home / "dagster.yaml")
         elif not self.home.is_dir():
             raise click.ClickException(f"The Dagster home {self.home} does not exist.")
         os.environ["DAGSTER_HOME"] = str(self.home)

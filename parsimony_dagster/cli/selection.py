@@ -1,5 +1,6 @@
 """Turn a selection and a range of days into runs. A run holds one set of partitions at most."""
 
+import warnings
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -91,7 +92,8 @@ def _select(definitions: dg.Definitions, selection: str | None) -> set[dg.AssetK
         chosen = set(names.values())
     else:
         try:
-            chosen = set(dg.AssetSelection.from_string(selection).resolve(graph)) & set(names.values())
+            with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+                chosen = set(dg.AssetSelection.from_string(selection).resolve(graph)) & set(names.values())
         except Exception:  # a syntax error and an unknown key get the same advice
             chosen = set()
     if not chosen:

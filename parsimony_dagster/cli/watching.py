@@ -107,8 +107,8 @@ class Watcher:
             self._bars.update(self._tasks[step], waits_for="will retry", resumes_at=resumes_at)
         elif event.event_type == _Type.ASSET_MATERIALIZATION and event.asset_key in self.results:
             self._materialized(event.asset_key, event.partition, data.materialization.metadata)
-        elif event.event_type == _Type.ASSET_OBSERVATION and "skip_reason" in data.asset_observation.metadata:
-            self.mark(keys, "skipped", data.asset_observation.metadata["skip_reason"].value)
+        elif event.event_type == _Type.ASSET_OBSERVATION and event.asset_key in self.results:
+            self._observed(event.asset_key, data.asset_observation.metadata)
         elif event.event_type == _Type.STEP_SKIPPED:
             self.mark(keys, "skipped", "An asset that it depends on was skipped.")
         elif event.event_type == _Type.STEP_FAILURE and data.error.cls_name in _INTERRUPTS:
@@ -126,6 +126,12 @@ class Watcher:
             for key in keys:
                 self.results[key].seconds = f"{time.monotonic() - self._started[step]:.1f} s"
 
+    def _observed(self, key: dg.AssetKey, metadata: Mapping[str, Any]) -> None:
+        if reason := metadata.get("skip_reason"):
+            self.mark([key], "skipped", reason.value)
+        elif committed := metadata.get("rows_committed"):
+            self.results[key].rows = f"{committed.value:,}"
+
     def _materialized(self, key: dg.AssetKey, partition: str | None, metadata: Mapping[str, Any]) -> None:
         result = self.results[key]
         result.outcome = "loaded" if key in self._loaders else "built"
@@ -141,11 +147,13 @@ class Watcher:
         if "rows_loaded" in metadata:
             counts = [
                 (metadata.get(f"rows_{kind}"), kind)
-                for kind in ("inserted", "updated", "unchanged", "outside")
+                for kind in ("inserted", "updated", "unchanged", "deleted", "outside")
             ]
             notes.append(
                 ", ".join(f"{count.value:,} {kind}" for count, kind in counts if count and count.value)
             )
+            if result.outcome == "skipped":
+                notes.append(metadata["skip_reason"].value)
         if "schema_changes" in metadata:
             notes.append(metadata["schema_changes"].value)
         result.note = "; ".join(filter(None, notes))

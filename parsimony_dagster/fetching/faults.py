@@ -13,6 +13,7 @@ from parsimony import (
     UnauthorizedError,
 )
 from parsimony.errors import status_advice
+from parsimony.transport.redaction import redact_url
 
 
 def is_transient(error: BaseException) -> bool:
@@ -29,7 +30,7 @@ def explain(error: BaseException, provider: str) -> str:
     """What happened, to which provider, and what to do. The caller scrubs it."""
     if not isinstance(error, ConnectorError):
         trace = "".join(traceback.format_exception(error))
-        return (
+        return redact_url(
             f"The {provider} connector crashed with {error!r}. This is a bug; fix the connector.\n\n{trace}"
         )
     return f"{error.provider} {_diagnosis(error)}{own_words(error)}"

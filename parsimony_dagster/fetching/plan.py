@@ -1,8 +1,9 @@
 """Turn what a run is asked to load into the calls that fetch it."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import product
@@ -94,3 +95,21 @@ def incremental_calls(
         since = since - window.lookback if since else None
         calls.append(Call(member, window.arguments(since, end), since=since))
     return calls
+
+
+def what_is_left(
+    calls: Sequence[Call], settled: Sequence[tuple[str, datetime | None, datetime | None]]
+) -> list[Call]:
+    """`calls`, less the settled members and spans: period by period, as max_span may have changed."""
+    starts = sorted({start.timestamp() for call in calls for start, _ in call.periods})
+    done: dict[str, set[float]] = {}
+    for member, start, end in settled:
+        span = [bisect_left(starts, moment.timestamp()) for moment in (start, end)] if start and end else [0]
+        done.setdefault(member, set()).update(starts[slice(*span)])
+    left = []
+    for call in calls:
+        if call.member_id not in done:
+            left.append(call)
+        elif periods := [p for p in call.periods if p[0].timestamp() not in done[call.member_id]]:
+            left.append(replace(call, periods=periods))
+    return left

@@ -2,9 +2,11 @@
 
 import json
 import logging
+import os
 import re
 import sys
 import traceback
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
@@ -16,16 +18,21 @@ import pyarrow.compute as pc
 MASK = "***"
 # Shorter values, such as a region code, turn up in honest data by chance.
 _MIN_LENGTH_IN_ROWS = 8
+_MIN_LENGTH_IN_WORDS = 4
+_TELLING_PREFIX = 24
+_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 
 
 class Secrets:
-    """The values to hide, in each spelling that a URL, JSON or repr gives them."""
+    """The values to hide, in each spelling that a URL, JSON, repr or base64 gives them."""
 
-    def __init__(self, values: Iterable[object]) -> None:
-        texts = {str(value).strip() for value in values if value is not None} - {""}
-        spellings = sorted({form for text in texts for form in _spellings(text)}, key=len, reverse=True)
-        self._in_rows = [form for form in spellings if len(form) >= _MIN_LENGTH_IN_ROWS]
-        self._pattern = re.compile("|".join(map(re.escape, spellings))) if spellings else None
+    def __init__(self, values: Iterable[object], suspects: Iterable[str] = ()) -> None:
+        """`suspects` may not be secrets, so they are masked but do not keep rows from being stored."""
+        known = _all_spellings(values)
+        suspected = _all_spellings(value for value in suspects if len(value) >= _MIN_LENGTH_IN_ROWS)
+        spellings = sorted(known | suspected, key=len, reverse=True)
+        self._in_rows = [form for form in known if len(form) >= _MIN_LENGTH_IN_ROWS]
+        self._pattern = re.compile("|".join(map(_pattern, spellings))) if spellings else None
 
     def scrub(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
@@ -37,14 +44,16 @@ class Secrets:
 
     def _scrub_values(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: self._scrub_values(part) for name, part in value.items()}
+            return {self.scrub(name): self._scrub_values(part) for name, part in value.items()}
         if isinstance(value, list):
             return [self._scrub_values(part) for part in value]
         return value if (scrubbed := self.scrub(str(value))) == str(value) else scrubbed
 
     def column_holding_one(self, rows: pa.Table) -> str | None:
         for name, column in zip(rows.column_names, rows.columns, strict=True) if self._in_rows else ():
-            values = column.cast(pa.large_string()) if isinstance(column.type, pa.JsonType) else column
+            may_be_one = pa.types.is_integer(column.type) and any(map(str.isdigit, self._in_rows))
+            is_json = isinstance(column.type, pa.JsonType)
+            values = column.cast(pa.large_string()) if may_be_one or is_json else column
             is_text = values.type in (pa.large_string(), pa.large_binary())
             for form in self._in_rows:
                 if form in name or (is_text and pc.any(pc.match_substring(values, form)).as_py()):
@@ -80,10 +89,28 @@ class Secrets:
         return record
 
 
+def _all_spellings(values: Iterable[object]) -> set[str]:
+    texts = {str(value).strip() for value in values if value is not None} - {""}
+    return {form for text in texts for token in (text, _SCHEME.sub("", text)) for form in _spellings(token)}
+
+
 def _spellings(text: str) -> set[str]:
     encoded = {quote_plus(text), *(quote(text, safe) for safe in ("", "/", "!$&'()*+,;=:@/"))}
     lower_hex = {re.sub(r"%[0-9A-F]{2}", lambda code: code[0].lower(), form) for form in encoded}
-    return {text, repr(text)[1:-1], json.dumps(text)[1:-1], *encoded, *lower_hex}
+    plain = {text, repr(text)[1:-1], json.dumps(text)[1:-1], *encoded, *lower_hex}
+    if len(text) < _MIN_LENGTH_IN_ROWS:
+        return plain
+    # Basic auth puts a name first, so take what stays the same at each of base64's three alignments.
+    shifted = [b64encode(bytes(shift) + os.fsencode(text)).decode().rstrip("=") for shift in range(3)]
+    return plain | {shifted[0][:-1], shifted[1][2:-1], shifted[2][3:-1]}
+
+
+def _pattern(form: str) -> str:
+    if len(form) < _MIN_LENGTH_IN_WORDS:
+        return rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+    if len(form) > _TELLING_PREFIX:  # error messages cut long values short
+        return rf"{re.escape(form)}|{re.escape(form[:_TELLING_PREFIX])}[\w.+/=%-]*"
+    return re.escape(form)
 
 
 class _ScrubbedStream:

@@ -19,6 +19,7 @@ class SpecCheck:
     spec: OutputSpec | None
     optional: Collection[str] = ()
     refuse_extra: bool = False
+    typed: Collection[str] = ()  # the names in column_types
 
     def run(self, frame: pd.DataFrame, supplied: Collection[str] = ()) -> list[str]:
         """Raise SpecError, or return the undeclared columns. `supplied` columns are added by us."""
@@ -37,6 +38,10 @@ class SpecCheck:
                 keys = frame[frame.columns[labels.index(column.name)]]
                 if nulls := int(pd.isna(keys.array).sum()):
                     faults.append(f"the KEY column {column.name!r} is null in {nulls} of {len(frame)} rows")
+        for name in self.typed:
+            is_absent = name not in present and name not in declared and name not in self.optional
+            if is_absent and (hint := suggestion(name, set(labels) - set(self.typed))):
+                faults.append(f"column_types names {name!r}, which the result lacks{hint}")
         if undeclared and self.refuse_extra:
             faults.append(f"extra_columns='refuse', and {undeclared} are not declared")
         if faults:

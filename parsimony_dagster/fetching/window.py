@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 Format = str | Callable[[datetime], Any]
 
@@ -19,7 +20,8 @@ class Window:
     `format` is a strftime pattern or a callable, or a pair of them for the two bounds. If `start`
     and `end` name one parameter, it gets both texts, joined. `end_inclusive` says how the provider
     reads the end. `lookback` is how far back scheduled and incremental loads fetch again.
-    `max_span` bounds the time that one call of a backfill asks for.
+    `max_span` bounds the time that one call of a backfill asks for. `timezone` is the provider's,
+    if it is not that of the partitions.
     """
 
     column: str
@@ -30,6 +32,7 @@ class Window:
     end_inclusive: bool = True
     lookback: timedelta = timedelta(0)
     max_span: timedelta | None = None
+    timezone: str | None = None
 
     def __post_init__(self) -> None:
         for name, span in (("lookback", self.lookback), ("max_span", self.max_span or timedelta(0))):
@@ -38,6 +41,18 @@ class Window:
         for pattern in self._formats:
             if not callable(pattern) and "%" not in pattern:
                 raise ValueError(f"Window's format {pattern!r} is not a strftime pattern such as '%Y-%m-%d'")
+        try:
+            ZoneInfo(self.timezone or "UTC")
+        except (KeyError, ValueError, OSError):
+            raise ValueError(
+                f"Window's timezone {self.timezone!r} is not one such as 'Europe/Paris'"
+            ) from None
+
+    @property
+    def leaves_zone_open(self) -> bool:
+        """Whether the provider may read the bounds in a zone that we do not know."""
+        pattern = self._formats[0]
+        return self.timezone is None and (callable(pattern) or not ("%z" in pattern or "%s" in pattern))
 
     @property
     def _formats(self) -> tuple[Format, Format]:
@@ -45,6 +60,8 @@ class Window:
 
     def arguments(self, start: datetime | None, end: datetime | None) -> dict[str, Any]:
         """The arguments that ask for the times from `start` up to, but not including, `end`."""
+        if self.timezone:
+            start, end = (moment and moment.astimezone(ZoneInfo(self.timezone)) for moment in (start, end))
         arguments = {} if start is None else {self.start: _write(start, self._formats[0])}
         if self.end is not None and end is not None:
             bound = self._end_bound(end)

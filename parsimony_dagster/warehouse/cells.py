@@ -5,6 +5,7 @@ import math
 import re
 from datetime import date, time, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -19,7 +20,8 @@ ISO_TIME = re.compile(
 )
 _COMPACT_DATE = re.compile(r"\d{8}", re.ASCII)
 _CLOCK = re.compile(r"\d\d:\d\d(:\d\d(\.\d{1,6})?)?", re.ASCII)
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,4})?|inf|infinity|nan)", re.ASCII | re.IGNORECASE)
+NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,4})?|inf|infinity|nan)", re.ASCII | re.IGNORECASE)
+WHOLE_FLOATS_BELOW = 2**53
 _TRUTH = {"true": True, "false": False, "1": True, "0": False}
 
 
@@ -46,7 +48,10 @@ def exactly(value: Any, target: pa.DataType) -> Any:
 
 def to_json(value: object) -> str:
     """Keys are sorted, so that equal cells are equal text."""
-    return json.dumps(value, default=_jsonable, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    dumps = partial(json.dumps, default=_jsonable, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    if "NaN" in (text := dumps(value)):  # pandas' "missing", which JSON spells null
+        return dumps(json.loads(text, parse_constant=lambda name: None if name == "NaN" else float(name)))
+    return text
 
 
 def _jsonable(value: object) -> object:
@@ -75,6 +80,8 @@ def _text(value: Any) -> str:
         return value.decode()
     if isinstance(value, str):
         return str.__str__(value)  # a string enum's value, not its name
+    if isinstance(value, float) and value.is_integer() and abs(value) < WHOLE_FLOATS_BELOW:
+        return str(int(value))  # one gap makes pandas read the code 101 as 101.0
     _require(
         isinstance(value, int | float | Decimal | date | time | timedelta | UUID | pd.Period | pd.Interval)
     )
@@ -114,7 +121,7 @@ def _typed(value: Any, target: pa.DataType) -> Any:
 
 def _number(value: object) -> Decimal:
     """A float counts as the shortest decimal that names it: 0.1 is 0.1."""
-    _require(isinstance(value, str | int | float | Decimal) and _NUMBER.fullmatch(str(value)))
+    _require(isinstance(value, str | int | float | Decimal) and NUMBER.fullmatch(str(value)))
     return Decimal(str(value))
 
 

@@ -8,9 +8,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from parsimony_dagster.warehouse import history, ledger, modes, schema
+from parsimony_dagster.warehouse import history, ledger, modes, ownership, schema
 from parsimony_dagster.warehouse.database import Session
-from parsimony_dagster.warehouse.errors import RowsRefusedError, WarehouseError
+from parsimony_dagster.warehouse.errors import RowsRefusedError
 from parsimony_dagster.warehouse.records import LOAD_ID, RESERVED_COLUMNS, Effect, Load, Table
 from parsimony_dagster.warehouse.write import Write
 
@@ -53,7 +53,7 @@ def _commit_together(session: Session, table: Table, loads: Sequence[Load], run_
         effects: Mapping[int, Effect] = {}
         changes: list[str] = []
         if with_rows:
-            owned = _check_ownership(session, table, stored, versions)
+            owned = ownership.check(session, table, stored, versions) or ledger.Ownership(last_id + 1)
             has_history = bool(versions) and owned.has_history
             homes = [table.name] * bool(stored) + [table.history_name] * has_history
             known = [column for column in stored if column not in RESERVED_COLUMNS]
@@ -69,7 +69,7 @@ def _commit_together(session: Session, table: Table, loads: Sequence[Load], run_
                 history.start(session, table)
             write = Write(session, table, with_rows, rows, columns, run_ids, loaded_at, not stored)
             effects = modes.apply(write)
-            _remember(session, table, owned, columns)
+            ownership.remember(session, table, owned, columns)
         ledger.record_loads(
             session, table, numbered, effects, run_id=run_ids[0], loaded_at=loaded_at, schema_changes=changes
         )
@@ -89,45 +89,3 @@ def _numbered_rows(table: Table, loads: Mapping[int, Load]) -> list[pa.Table]:
         rows = rows.append_column(LOAD_ID, [np.repeat(ids, [len(all_rows[load_id]) for load_id in ids])])
         parts.append(pa.Table.from_batches(rows.to_batches(_SCAN_ROWS)))
     return parts
-
-
-def _check_ownership(
-    session: Session, table: Table, stored: Mapping[str, str], versions: Mapping[str, str]
-) -> ledger.Ownership:
-    owned = ledger.ownership(session, table.id)
-    if stored and not (owned and LOAD_ID in stored):
-        raise _foreign(str(table))
-    ours = bool(owned and owned.has_history and "_valid_to" in versions)
-    if versions and not ours and table.mode == "history":
-        raise _foreign(f"{table}_history")
-    if ours and not (stored and table.mode == "history"):
-        raise WarehouseError(
-            f"{table}_history holds the past versions of {table}, and would go wrong if that table were "
-            "loaded afresh or in another mode. Keep mode='history', or rename or drop the history table."
-        )
-    if owned is None or not stored:
-        return ledger.Ownership()
-    if table.mode == "replace" and table.sliced_by and owned.sliced_by != sorted(table.sliced_by):
-        raise WarehouseError(
-            f"{table} was loaded in slices by {owned.sliced_by or 'nothing'}, and the asset now slices by "
-            f"{sorted(table.sliced_by)}, so its old rows would be duplicated. Drop the table or change key."
-        )
-    return owned
-
-
-def _foreign(name: str) -> WarehouseError:
-    return WarehouseError(
-        f"{name} exists and was not created by this asset, so it is left alone. "
-        "Rename or drop it, or give the asset another key."
-    )
-
-
-def _remember(session: Session, table: Table, before: ledger.Ownership, columns: Sequence[str]) -> None:
-    comments = {column: text for column, text in table.column_descriptions.items() if column in columns}
-    comments[LOAD_ID] = "The load that last delivered this row: see _parsimony.loads."
-    if table.description:
-        comments[""] = table.description
-    now = ledger.Ownership(sorted(table.sliced_by), table.time_column, table.mode == "history", comments)
-    if now != before:
-        schema.write_comments(session, table, comments, before.comments)
-        ledger.record_ownership(session, table, now)

@@ -9,16 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from parsimony_dagster.warehouse import types
-from parsimony_dagster.warehouse.cells import InexactError, exactly
+from parsimony_dagster.warehouse.cells import NUMBER, InexactError, exactly
 
 
 def convert(values: pa.Array, target: pa.DataType, null_values: Sequence[str] = ()) -> pa.Array:
     """`values` as `target`, or InexactError with the first value that would change."""
     if values.type == types.JSON and target != types.JSON:
         values = values.cast(types.TEXT)
-    if null_values and values.type == types.TEXT:
-        missing = pc.is_in(pc.utf8_trim_whitespace(values), pa.array(null_values, types.TEXT))
-        values = pc.if_else(missing, None, values)
+    values = without_marks(values, null_values)
     if values.type == target:
         if target == types.TIMESTAMP_NS:
             _refuse_infinite(values)
@@ -30,6 +28,18 @@ def convert(values: pa.Array, target: pa.DataType, null_values: Sequence[str] = 
             return cast
     distinct = pc.unique(values)
     return convert_cells(distinct.to_pylist(), target).take(pc.index_in(values, distinct))
+
+
+def without_marks(values: pa.Array, null_values: Sequence[str]) -> pa.Array:
+    """Marks of "missing" become null. One such as "-999" counts whether it comes as text or as a number."""
+    kind, numbers = values.type, [float(mark) for mark in null_values if NUMBER.fullmatch(mark)]
+    if null_values and kind == types.TEXT:
+        missing = pc.is_in(pc.utf8_trim_whitespace(values), pa.array(null_values, types.TEXT))
+    elif numbers and (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
+        missing = pc.is_in(values.cast(types.TEXT).cast(pa.float64()), pa.array(numbers))
+    else:
+        return values
+    return pc.if_else(missing, None, values)
 
 
 def convert_cells(cells: Iterable[Any], target: pa.DataType) -> pa.Array:

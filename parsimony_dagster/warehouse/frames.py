@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from parsimony_dagster.warehouse import types
 from parsimony_dagster.warehouse.cells import InexactError, to_json
-from parsimony_dagster.warehouse.convert import convert, convert_cells
+from parsimony_dagster.warehouse.convert import convert, convert_cells, without_marks
 from parsimony_dagster.warehouse.errors import RowsRefusedError
 from parsimony_dagster.warehouse.records import RESERVED_COLUMNS, Table
 
@@ -61,11 +61,11 @@ def _column(name: str, series: "pd.Series[Any]", table: Table) -> pa.Array:
         values = _native(series)
         if declared is None:
             return _infer_cells(_cells(series)) if values is None else _infer(values)
-        if values is not None:
-            return convert(values, declared, table.null_values)
-        missing = table.null_values
-        cells = (None if isinstance(c, str) and c.strip() in missing else c for c in _cells(series))
-        return convert_cells(cells, declared)
+        marks = table.null_values
+        if values is None:
+            cells = (None if isinstance(c, str) and c.strip() in marks else c for c in _cells(series))
+            values = convert_cells(cells, declared)
+        return without_marks(convert(values, declared, marks), marks)
     except InexactError as value:
         raise RowsRefusedError(
             f"Column {name!r} holds {value}, which does not convert exactly to {types.sql_type(declared)}. "

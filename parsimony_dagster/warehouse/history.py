@@ -24,16 +24,17 @@ def start(session: Session, table: Table) -> None:
     """)
 
 
-def add_versions(write: Write, *, any_updated: bool) -> None:
-    """Close the versions that `_matched` found changed, and open one for each new or changed row."""
+def add_versions(write: Write) -> None:
+    """Open a version for each row that `_matched` did not find unchanged, and close the one before."""
     session, now = write.session, f"TIMESTAMPTZ '{write.loaded_at.isoformat()}'"
     history = session.name(write.table.schema, write.table.history_name)
-    if any_updated:
-        session.run(f"""
-            UPDATE {history} AS t SET _valid_to = {now} FROM _matched AS m
-            WHERE NOT m.same AND t._valid_to IS NULL AND {same_key(write)}
-        """)
+    key = [f"i.{sql.name(part)}" for part in write.table.primary_key]
+    changed = (
+        f"(SELECT t.* FROM _incoming AS t ANTI JOIN (FROM _matched WHERE same) AS m ON {same_key(write)})"
+    )
+    # A row that is new to the table may have a version too, if someone deleted it by hand.
     session.run(f"""
-        INSERT INTO {history} BY NAME SELECT t.*, {now} AS _valid_from FROM _incoming AS t
-        ANTI JOIN (FROM _matched WHERE same) AS m ON {same_key(write)}
+        UPDATE {history} AS t SET _valid_to = {now} FROM {changed} AS i
+        WHERE t._valid_to IS NULL AND {same_key(write, key)};
+        INSERT INTO {history} BY NAME SELECT *, {now} AS _valid_from FROM {changed}
     """)

@@ -18,6 +18,7 @@ _LOADS = {
     "table_name": "VARCHAR",
     "source": "VARCHAR",
     "params": "JSON",
+    "params_id": "VARCHAR",
     "member": "JSON",
     "window_start": "TIMESTAMPTZ",
     "window_end": "TIMESTAMPTZ",
@@ -44,7 +45,8 @@ _LOADS_SCHEMA = pa.schema(
 class Ownership:
     """What we remember about a table that we created."""
 
-    sliced_by: list[str] = field(default_factory=list)
+    first_load: int  # any earlier one went into a table that was dropped
+    primary_key: list[str] = field(default_factory=list)
     time_column: str | None = None
     has_history: bool = False
     comments: dict[str, str] = field(default_factory=dict)  # as we last wrote them; "" is the table's
@@ -101,7 +103,13 @@ def record_loads(
     loaded_at: datetime,
     schema_changes: Sequence[str],
 ) -> None:
-    shared = {"table_name": table.id, "source": table.source, "run_id": run_id, "loaded_at": loaded_at}
+    shared = {
+        "table_name": table.id,
+        "source": table.source,
+        "params_id": table.params_id,
+        "run_id": run_id,
+        "loaded_at": loaded_at,
+    }
     lines = [
         {**shared, **vars(load), **vars(effects.get(load_id, Effect())), "load_id": load_id}
         for load_id, load in numbered.items()

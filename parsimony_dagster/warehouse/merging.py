@@ -43,7 +43,7 @@ def delete_matches(write: Write) -> dict[int, tuple[int, int]]:
     same = " AND ".join(
         f"t.{sql.name(c)} IS NOT DISTINCT FROM {arrived.get(c, 'NULL')}" for c in write.columns
     )
-    # Grouped, because a table loaded in another mode may hold a key twice.
+    # Grouped, because someone may have inserted a key twice by hand.
     session.run(f"""
         CREATE OR REPLACE TEMP TABLE _matched AS
         SELECT {", ".join(f"{part} AS key_{position}" for position, part in enumerate(key))},
@@ -71,11 +71,14 @@ def refuse_keys_of_other_slices(write: Write) -> None:
 
 
 def _refuse_overwriting_siblings(write: Write) -> None:
-    """The members of one run commit in separate batches, so a clash of keys can span two."""
+    """A row belongs to the member that delivered it, or a key that is too short would lose rows."""
+    # If the key holds the member, an earlier run's other member is an earlier spelling of this one.
+    holds_member = set(write.table.sliced_by) <= set(write.table.primary_key)
+    runs = f"run_id IN ({sql.texts(write.run_ids)})" if holds_member else "true"
     overwritten = write.session.arrow(f"""
         SELECT DISTINCT ON (new, member) new, member::VARCHAR, {", ".join(_matched_key(write))}
         FROM _matched AS m JOIN {ledger.loads(write.session)} ON load_id = old
-        WHERE NOT same AND run_id IN ({sql.texts(write.run_ids)})
+        WHERE NOT same AND {runs}
     """)
     for new, sibling, *key in (row.values() for row in overwritten.to_pylist()):
         if sibling != (member := write.loads[new].member):

@@ -19,7 +19,7 @@ def apply(write: Write) -> dict[int, Effect]:
             merging.refuse_keys_of_other_slices(write)
     session.run(f"INSERT INTO {write.home} BY NAME FROM {source}")
     if table.mode == "history":
-        history.add_versions(write, any_updated=any(updated for updated, _ in matched.values()))
+        history.add_versions(write)
 
     effects = {}
     for load_id, count, digest in session.run(f"""

@@ -19,6 +19,8 @@ from parsimony_dagster.warehouse.records import Span, Table
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?", re.ASCII)
+_ZONED_TEXT = re.compile(r"[T ].*[Z+-]")
+_DAY = timedelta(days=1) // _MICROSECOND
 
 Integers = NDArray[np.int64]
 
@@ -53,6 +55,12 @@ def moments(values: pa.ChunkedArray, table: Table) -> Integers:
         index = pd.DatetimeIndex(times.to_numpy())
         times = pa.array(index.tz_localize(table.time_zone, first_of_two, "shift_forward"))
     return np.asarray(times.cast(pa.int64()))
+
+
+def has_zone(values: pa.ChunkedArray) -> bool:
+    """Whether the times carry a zone, going by the first."""
+    first = values[0].as_py() if len(values) else None
+    return bool(_ZONED_TEXT.search(first) if isinstance(first, str) else getattr(first, "tzinfo", None))
 
 
 def _text_moments(text: pa.ChunkedArray, table: Table) -> Integers:
@@ -93,10 +101,19 @@ def cut_to_periods(rows: pa.Table, table: Table, periods: Sequence[Span]) -> tup
     return rows if inside.all() else rows.filter(inside), [periods[i] for i in np.unique(position[inside])]
 
 
+def looks_shifted(rows: pa.Table, table: Table, asked: Span) -> bool:
+    """Whether zoned rows cover no more than was asked for, yet spill over one end by some hours."""
+    if not has_zone(rows[table.time_column]):
+        return False
+    times, (start, end) = _row_moments(rows, table), asked
+    first, last = int(times.min()), int(times.max())
+    return last - first < end - start and (0 < start - first < _DAY or 0 < last - end < _DAY)
+
+
 def cut_from(rows: pa.Table, table: Table, start: datetime | None) -> tuple[pa.Table, list[Span]]:
     """The rows from `start` on, and the span that they cover.
 
-    Only that span is replaced: a provider may cap its answer, or read the start in another zone.
+    Only that span is replaced, since a provider may keep less history than we do.
     """
     times = _row_moments(rows, table)
     if start is not None:

@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 import pyarrow as pa
 
 from parsimony_dagster.warehouse import ledger, sql
 from parsimony_dagster.warehouse.database import Session
-from parsimony_dagster.warehouse.periods import from_micros, locate, moments
+from parsimony_dagster.warehouse.periods import from_micros, has_zone, locate, moments
 from parsimony_dagster.warehouse.records import LOAD_ID, Load, Span, Table
 
 PREVIEW_ROWS = 5
 PREVIEW_COLUMNS = 12
+# A start on this clock is early enough, in whichever zone the provider reads it.
+_WESTERNMOST = timezone(timedelta(hours=-12))
 _COUNTS = ("row_count", "rows_inserted", "rows_updated", "rows_unchanged", "rows_deleted", "rows_outside")
 
 
@@ -37,8 +39,15 @@ class Summary:
 
 
 def _of_runs(session: Session, table: Table, run_ids: Sequence[str]) -> str:
-    runs = sql.texts(run_ids)
-    return f"{ledger.loads(session)} WHERE table_name = {sql.text(table.id)} AND run_id IN ({runs})"
+    """These runs' lines, bar those whose rows were dropped since or were fetched with other params."""
+    owned = ledger.ownership(session, table.id) if session.columns(table.schema, table.name) else None
+    not_dropped = f"load_id >= {owned.first_load}" if owned else "false"
+    # What was appended cannot be taken back, so fetching it again would duplicate it.
+    same_params = "true" if table.mode == "append" else f"params_id = {sql.text(table.params_id)}"
+    return f"""
+        {ledger.loads(session)} WHERE table_name = {sql.text(table.id)} AND run_id IN ({sql.texts(run_ids)})
+        AND (outcome != 'loaded' OR {not_dropped}) AND (run_id = {sql.text(run_ids[0])} OR {same_params})
+    """
 
 
 def _lines(session: Session, source: str) -> list[Load]:
@@ -52,14 +61,16 @@ def settled_calls(session: Session, table: Table, run_ids: Sequence[str]) -> lis
     """Calls not to make again: those done in any of these runs, and those that failed in the first."""
     if not ledger.exists(session):
         return []
-    # If the table was dropped since, what was loaded is gone.
-    done = "'loaded', 'skipped'" if session.columns(table.schema, table.name) else "'skipped'"
+    done = "outcome IN ('loaded', 'skipped')"
     failed_here = f"outcome IN ('rejected', 'failed') AND run_id = {sql.text(run_ids[0])}"
-    return _lines(session, f"{_of_runs(session, table, run_ids)} AND (outcome IN ({done}) OR {failed_here})")
+    return _lines(session, f"{_of_runs(session, table, run_ids)} AND ({done} OR {failed_here})")
 
 
 def latest_times(session: Session, table: Table) -> dict[str, datetime]:
-    """Each member's latest stored time."""
+    """Each member's latest stored time, of the rows fetched with the present params.
+
+    A row dated in the future does not count: it would stop everything before it from being fetched.
+    """
     stored = session.columns(table.schema, table.name)
     if (
         table.time_column is None
@@ -67,18 +78,17 @@ def latest_times(session: Session, table: Table) -> dict[str, datetime]:
         or not ledger.exists(session)
     ):
         return {}
-    home, newest = session.name(table.schema, table.name), f"max({sql.name(table.time_column)}) AS time"
-    if table.sliced_by:
-        query = f"""
-            SELECT member::VARCHAR AS member, max(time) AS time
-            FROM (SELECT {LOAD_ID} AS load_id, {newest} FROM {home} GROUP BY 1)
-            JOIN {ledger.loads(session)} USING (load_id) GROUP BY 1
-        """
-    else:
-        query = f"SELECT '{{}}' AS member, {newest} FROM {home}"
-    latest = session.arrow(f"FROM ({query}) WHERE time IS NOT NULL")
-    times = moments(latest["time"], table)
-    return dict(zip(latest["member"].to_pylist(), map(from_micros, times), strict=True))
+    time = sql.name(table.time_column)
+    latest = session.arrow(f"""
+        SELECT member::VARCHAR AS member, max(time) AS time FROM (
+            SELECT {LOAD_ID} AS load_id, max({time}) AS time FROM {session.name(table.schema, table.name)}
+            WHERE {time} <= '{datetime.now(UTC)}' GROUP BY 1
+        ) JOIN {ledger.loads(session)} USING (load_id)
+        WHERE params_id = {sql.text(table.params_id)} GROUP BY 1
+    """)
+    zone = _WESTERNMOST if has_zone(latest["time"]) else UTC
+    times = (from_micros(micros).astimezone(zone) for micros in moments(latest["time"], table))
+    return dict(zip(latest["member"].to_pylist(), times, strict=True))
 
 
 def summarize(

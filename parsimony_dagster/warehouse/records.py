@@ -25,6 +25,7 @@ class Table:
     name: str
     source: str
     mode: Mode = "replace"
+    params_id: str = ""  # changes with the asset's params, after which old loads no longer count as done
     primary_key: Sequence[str] = ()
     sliced_by: Sequence[str] = ()
     time_column: str | None = None

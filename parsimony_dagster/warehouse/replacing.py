@@ -11,10 +11,11 @@ Fingerprints = dict[int, tuple[int, int]]  # for each new load, how many rows it
 
 
 def _earlier_loads(write: Write) -> str:
+    """Under any table's name, since this one may have been renamed."""
     asked = sql.texts({load.member for load in write.loads.values()})
     return f"""(
         SELECT load_id AS old, member::VARCHAR AS member FROM {ledger.loads(write.session)}
-        WHERE table_name = {sql.text(write.table.id)} AND row_count > 0 AND member::VARCHAR IN ({asked})
+        WHERE row_count > 0 AND member::VARCHAR IN ({asked})
     )"""
 
 

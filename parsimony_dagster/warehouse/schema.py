@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from parsimony_dagster.warehouse import sql, types
-from parsimony_dagster.warehouse.cells import InexactError
+from parsimony_dagster.warehouse.cells import WHOLE_FLOATS_BELOW, InexactError
 from parsimony_dagster.warehouse.convert import convert
 from parsimony_dagster.warehouse.database import Session
 from parsimony_dagster.warehouse.errors import RowsRefusedError
@@ -45,7 +45,8 @@ def fit(
             elif not pa.types.is_null(target) and target != _stored_type(stored[column]):
                 change = f"changed {column} from {stored[column]} to {new}"
                 old_value = _without_marks(table, column, stored[column])
-                action = f"ALTER COLUMN {sql.name(column)} TYPE {new} USING CAST({old_value} AS {new})"
+                cast = _cast(old_value, stored[column], target)
+                action = f"ALTER COLUMN {sql.name(column)} TYPE {new} USING {cast}"
             else:
                 continue
             changes.append(change)
@@ -123,11 +124,9 @@ def _choose_type(
 def _check_stored(
     session: Session, table: Table, home: str, column: str, stored: str, target: pa.DataType
 ) -> None:
-    """Raise unless DuckDB's own cast, which ALTER uses, gives the exact result for every stored value."""
-    if target == types.TEXT and stored != "BLOB":
-        return  # DuckDB prints every digit
+    """Raise unless the cast that ALTER uses gives the exact result for every stored value."""
     batches: pa.RecordBatchReader = session.connection.sql(f"""
-        SELECT old, TRY_CAST(old AS {types.sql_type(target)})
+        SELECT old, {_cast("old", stored, target)}
         FROM (SELECT DISTINCT {_without_marks(table, column, stored)} AS old FROM {home})
         WHERE old IS NOT NULL
     """).to_arrow_reader()
@@ -140,6 +139,14 @@ def _check_stored(
             ):
                 if repr(ours) != repr(theirs):  # as text, so that NaN equals NaN
                     raise InexactError(before)
+
+
+def _cast(value: str, stored: str, target: pa.DataType) -> str:
+    cast = f"TRY_CAST({value} AS {types.sql_type(target)})"
+    if stored == "DOUBLE" and target == types.TEXT:  # as incoming whole floats are written
+        is_whole = f"{value} = trunc({value}) AND abs({value}) < {WHOLE_FLOATS_BELOW}"
+        return f"CASE WHEN {is_whole} THEN {value}::BIGINT::VARCHAR ELSE {cast} END"
+    return cast
 
 
 def _without_marks(table: Table, column: str, stored: str) -> str:

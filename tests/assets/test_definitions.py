@@ -85,6 +85,15 @@ def test_the_provider_is_the_entry_point_or_else_the_connector():
         ({"mode": "merge"}, "needs primary_key"),
         ({"mode": "append", "primary_key": "id"}, "takes no primary_key"),
         ({"mode": "append", "window": WINDOW}, "would duplicate"),
+        (
+            {
+                "mode": "append",
+                "cron": "@daily",
+                "partitions_def": dg.DailyPartitionsDefinition("2024-01-01"),
+                "window": Window("date", start="start", lookback=timedelta(1)),
+            },
+            "each tick fetches the lookback again",
+        ),
         ({"column_types": {"value": "DOUBLE); DROP TABLE t"}}, "not a supported type"),
         ({"null_values": ["."]}, "applies to the columns in column_types"),
         ({"optional_columns": ["valeu"]}, "(did you mean 'value'?)"),

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import dagster as dg
+import pandas as pd
 import pytest
 
 from parsimony import connector
@@ -59,3 +60,26 @@ def test_required_bounds_take_a_first_start_from_params_and_end_today(warehouse)
     for expected in ("2000-01-01", day(3)):
         warehouse.materialize(connector_asset(bounded, window=WINDOW, params={"start": "2000-01-01"}))
         assert warehouse.rows("SELECT asked, ends_later FROM bounded") == [(expected, True)]
+
+
+def test_a_row_dated_in_the_future_does_not_move_the_start(warehouse):
+    calls = []
+    mistyped = asset(frame(date=[day(5), "2204-01-01"]), calls=calls, window=WINDOW)
+    warehouse.materialize(mistyped)
+    warehouse.materialize(mistyped)
+    assert calls[1] == {"start": day(3)}
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo"])
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_zoned_rows_all_land_whichever_zone_the_provider_counts_days_in(warehouse, zone, is_declared):
+    hours, published = pd.date_range(day(1), periods=48, freq="h", tz=zone), []
+
+    def answer(start=""):
+        return frame(at=[hour for hour in published if str(hour.date()) >= start])
+
+    growing = asset(answer, window=Window("at", start="start", timezone=zone if is_declared else None))
+    for count in (5, 21, 48):
+        published[:] = hours[:count]
+        warehouse.materialize(growing)
+    assert warehouse.rows('SELECT count(*), count(DISTINCT "at") FROM t') == [(48, 48)]

@@ -18,7 +18,19 @@ from parsimony import (
     UnauthorizedError,
 )
 from parsimony_dagster import connector_asset, retry_policy_for
-from tests.helpers import SPEC, asset, fails, failure, frame, loaded, observed, retries, series, values
+from tests.helpers import (
+    SPEC,
+    asset,
+    fails,
+    failure,
+    frame,
+    loaded,
+    objects,
+    observed,
+    retries,
+    series,
+    values,
+)
 
 ROWS = frame(id=["a"], value=[1.5])
 HOPELESS = [
@@ -156,3 +168,24 @@ def test_the_check_can_run_alone_and_writes_nothing(filled):
 def test_the_asset_can_run_without_its_check_and_is_still_guarded(filled):
     selection = dg.AssetSelection.assets("t").without_checks()
     assert "is missing" in fails(filled, asset(frame(id=["a"]), output=SPEC), selection=selection)
+
+
+def test_a_mistyped_name_in_column_types_is_named(warehouse):
+    rows, types = frame(date=["2024-01-02"]), {"dat": "DATE"}
+    assert "'dat', which the result lacks (did you mean 'date'?)" in fails(
+        warehouse, asset(rows, column_types=types)
+    )
+    assert warehouse.materialize(asset(rows, column_types=types, optional_columns="dat")).success
+
+
+@pytest.mark.parametrize(
+    "cells", [["-999", "1"], ["-999.0", "1"], [-999, 1], [-999.0, 1], objects(-999, "1")]
+)
+def test_a_numeric_mark_means_missing_however_it_arrives(warehouse, cells):
+    warehouse.materialize(asset(frame(v=cells), column_types={"v": "DOUBLE"}, null_values=["-999"]))
+    assert warehouse.rows("SELECT v FROM t") == [(None,), (1,)]
+
+
+def test_nan_inside_a_cell_is_jsons_null(warehouse):
+    warehouse.materialize(asset(frame(v=[{"x": float("nan"), "y": "NaN"}])))
+    assert warehouse.rows("SELECT v FROM t") == [('{"x":null,"y":"NaN"}',)]

@@ -210,3 +210,17 @@ def test_any_mix_of_ranges_leaves_what_single_runs_leave(runs, options):
                     )
             stored.append(warehouse.rows("SELECT id, date, v FROM t ORDER BY ALL"))
     assert stored[0] == stored[1] != []
+
+
+def test_a_provider_that_counts_days_in_another_zone_is_refused_until_that_is_named(warehouse):
+    def in_utc_days(start, end):
+        return frame(t=pd.date_range(start, f"{end} 23:00", freq="h", tz="UTC"))
+
+    def new_york(**zone):
+        days = dg.DailyPartitionsDefinition("2024-01-01", timezone="America/New_York")
+        return asset(in_utc_days, partitions_def=days, window=Window("t", start="start", end="end", **zone))
+
+    assert "Window(..., timezone='UTC')" in fails(warehouse, new_york(), partition_key="2024-01-01")
+    for key in ("2024-01-01", "2024-01-02"):
+        assert loaded(warehouse.materialize(new_york(timezone="UTC"), partition_key=key))["rows_loaded"] == 24
+    assert warehouse.rows("SELECT count(DISTINCT t) FROM t") == [(48,)]

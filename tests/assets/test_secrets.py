@@ -1,12 +1,16 @@
 import logging
+import os
+from base64 import b64encode
+from types import SimpleNamespace
 from urllib.parse import quote, quote_plus
 
 import dagster as dg
 import pytest
+from pydantic import SecretStr
 
 from parsimony import connector
 from parsimony_dagster import connector_asset
-from tests.helpers import asset, fails, frame, loaded, series
+from tests.helpers import asset, fails, failure, frame, loaded, series
 
 SECRET = "s3cr3t+k/y =v@lue"
 SPELLINGS = [SECRET, quote(SECRET), quote(SECRET, safe=""), quote_plus(SECRET)]
@@ -59,6 +63,7 @@ def test_a_bug_shows_its_traceback_and_no_secret(warehouse, capsys, caplog, make
 
 def test_the_key_reaches_the_provider_but_not_httpxs_log(warehouse, provider, caplog):
     caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "httpx")  # a provider package turns it down on import
     result = warehouse.materialize(connector_asset(series.bind(url=provider.url, key=dg.EnvVar("THE_KEY"))))
     assert provider.requests[0].query["k"] == SECRET
     assert "HTTP Request: GET" in caplog.text
@@ -86,3 +91,54 @@ def test_rows_that_echo_a_secret_are_not_stored(warehouse, cell):
     echoing = asset(frame(next=[cell]), params={"key": dg.EnvVar("THE_KEY")})
     assert "Column 'next' repeats the value of a secret" in fails(warehouse, echoing)
     assert not warehouse.rows("FROM duckdb_tables() WHERE table_name = 't'")
+
+
+TOKEN = "0123456789abcdef" * 16
+
+
+@pytest.mark.parametrize(
+    ("secret", "shown"),
+    [
+        (TOKEN.encode(), TOKEN),
+        (SimpleNamespace(password=TOKEN), TOKEN),
+        (SecretStr(TOKEN), TOKEN),
+        (f"Bearer {TOKEN[::-1]}", TOKEN[::-1]),
+        (TOKEN, TOKEN[:200]),
+        *[(TOKEN, b64encode(f"{name}:{TOKEN}".encode()).decode()) for name in ("a", "ab", "abc")],
+    ],
+    ids=["bytes", "object", "SecretStr", "bearer", "cut short", "basic 1", "basic 2", "basic 3"],
+)
+def test_a_secret_is_masked_in_whatever_shape_it_comes_and_goes(warehouse, secret, shown):
+    @connector(secrets=("key",))
+    def quoting(key):
+        """Quotes what it sent."""
+        raise RuntimeError(f"sent {shown}")
+
+    result = warehouse.materialize(connector_asset(quoting.bind(key=secret)), raise_on_error=False)
+    kept = everything_kept(warehouse, result)
+    assert ("***" in kept, shown[20:60] in kept) == (True, False)
+
+
+def test_keys_that_nobody_declared_are_masked_too(warehouse):
+    @connector
+    def forgetful(api_key: str):
+        """Takes one key, reads another from the environment, and has a third written in."""
+        raise RuntimeError(f"{api_key} {os.environ['THE_KEY']} https://example.invalid/?token=written-in")
+
+    result = warehouse.materialize(
+        connector_asset(forgetful, params={"api_key": TOKEN}), raise_on_error=False
+    )
+    assert "*** *** https://example.invalid/?token=***" in failure(result)
+    assert not [key for key in (TOKEN, SECRET, "written-in") if key in everything_kept(warehouse, result)]
+
+
+def test_a_numeric_secret_is_not_stored_as_a_number(warehouse, monkeypatch):
+    monkeypatch.setenv("ACCOUNT", "123456789012")
+    echoing = asset(frame(account=[123456789012]), params={"account": dg.EnvVar("ACCOUNT")})
+    assert "Column 'account' repeats" in fails(warehouse, echoing)
+
+
+def test_a_very_short_variable_garbles_nothing(warehouse, monkeypatch):
+    monkeypatch.setenv("PAGE", "1")
+    paged = asset(frame(v=[1]), params={"page": dg.EnvVar("PAGE"), "day": "2021-01-15"})
+    assert loaded(warehouse.materialize(paged))["params"] == {"day": "2021-01-15"}

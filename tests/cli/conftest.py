@@ -1,4 +1,3 @@
-import shutil
 from functools import partial
 
 import pytest
@@ -28,6 +27,5 @@ def project(tmp_path):
     def write(code):
         tail = "\ndefs = ingestion_definitions(assets, database='w.duckdb')"
         (tmp_path / "definitions.py").write_text(HEAD + code + tail)
-        shutil.copy(ROOT / "dagster.yaml", tmp_path)
 
     return write

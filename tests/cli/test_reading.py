@@ -76,7 +76,9 @@ def test_a_wrong_query_gets_a_message(sql, query, message):
 
 
 def test_there_is_no_snapshot_before_a_run(tmp_path):
-    assert "no snapshot" in invoke("sql", "SELECT 1", "-d", tmp_path / "w.duckdb").stderr
+    for name in ("w.duckdb", "w.snapshot.duckdb"):
+        refusal = invoke("sql", "SELECT 1", "-d", tmp_path / name).stderr
+        assert f"no snapshot at {tmp_path / 'w.snapshot.duckdb'}" in refusal
 
 
 def test_status_gives_the_final_word_of_the_last_run(warehouse):

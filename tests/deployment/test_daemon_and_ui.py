@@ -5,7 +5,6 @@ Set SCREENSHOTS to a folder to keep a picture of each page.
 
 import os
 import shutil
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from parsimony_dagster.ecb import ecb_rates, sample
-from tests.helpers import BIN, ROOT, command, eventually
+from tests.helpers import BIN, ROOT, command, eventually, free_port
 from tests.provider import Provider, Reply, too_many
 
 pytestmark = [pytest.mark.deployment, pytest.mark.xdist_group("daemon")]
@@ -73,9 +72,7 @@ def like_the_ecb(request):
 def deployment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     command("parsimony-dagster", "init", cwd=folder)
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
 
     def graphql(query, **variables):
@@ -172,6 +169,14 @@ def test_dev_listens_on_loopback_only(deployment):
     assert listening == {"127.0.0.1"}
 
 
+def test_a_second_dev_is_refused(deployment):
+    def refusal(port):
+        return command("parsimony-dagster", "dev", "--port", port, cwd=deployment.folder, ECB_LIVE="1").stderr
+
+    assert "Try another --port" in refusal(deployment.url.rpartition(":")[2])
+    assert "already running" in refusal(free_port())
+
+
 @pytest.fixture(scope="module")
 def page(deployment):
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
@@ -195,6 +200,7 @@ def test_the_ui_tells_what_happened(deployment, backfill, mixed_run, page, name)
     try:
         if name == "plots":
             page.get_by_role("button", name="Plots").click()
+            page.get_by_role("button", name="materialization Events").click()
             expect(page.locator("canvas").first).to_be_visible()
             page.get_by_text("load_seconds").scroll_into_view_if_needed()
         for text in texts:

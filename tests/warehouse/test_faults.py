@@ -105,8 +105,7 @@ def test_200_replaces_do_not_bloat_the_file(tmp_path, rows, members):
     path, numbers = tmp_path / "w.duckdb", np.random.default_rng(0)
     target, sizes = table(mode="replace", sliced_by=["id"] * (members > 1)), []
     for n in range(200):
-        store(
-            path, frame(a=numbers.random(rows), b=numbers.random(rows)), target, f'{{"id": "{n % members}"}}'
-        )
+        member = f'{{"id": "{n % members}"}}' if members > 1 else "{}"
+        store(path, frame(a=numbers.random(rows), b=numbers.random(rows)), target, member)
         sizes.append(path.stat().st_size)
     assert max(sizes) <= 3 * sizes[members - 1], sizes

@@ -194,7 +194,7 @@ def test_declaring_a_type_later_converts_the_stored_rows(session):
     write(session, frame(v=["2"]), table(types={"v": "DOUBLE"}, null_values=["."]))
     assert column(session) == ("DOUBLE", [1.5, None, 2])
     write(session, frame(v=["n/a"]), table(types={"v": "VARCHAR"}))
-    assert column(session) == ("VARCHAR", ["1.5", None, "2.0", "n/a"])
+    assert column(session) == ("VARCHAR", ["1.5", None, "2", "n/a"])
 
 
 def test_columns_match_by_name_and_come_and_go(warehouse):
