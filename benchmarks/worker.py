@@ -19,6 +19,7 @@ def _return_free_memory() -> None:
     gc.collect()
     if sys.platform == "linux":
         ctypes.CDLL(None).malloc_trim(0)
+    time.sleep(0.05)  # so that the baseline is sampled after this
 
 
 def main() -> None:
