@@ -64,7 +64,8 @@ def test_rows_materialize_with_their_provenance(warehouse, provider):
     assert warehouse.rows("SELECT id, value FROM s.t") == [("a", 1.5)]
     assert (seen["source"], seen["source_description"]) == ("series", "Levels of a series, over HTTP.")
     assert (seen["params"], seen["bound_arguments"]) == ({"id": "a"}, ["url"])
-    assert seen["fetched_at"] == warehouse.rows("SELECT epoch(fetched_at) FROM _parsimony.loads")[0][0]
+    micros = warehouse.rows("SELECT epoch_us(fetched_at) FROM _parsimony.loads")
+    assert micros == [(round(seen["fetched_at"] * 1e6),)]
     assert (seen["dagster/row_count"], seen["dagster/table_name"]) == (1, "s.t")
     assert [(c.name, c.type, c.description, c.tags) for c in seen["dagster/column_schema"].columns[:2]] == [
         ("id", "VARCHAR", "Which series.", {"role": "key"}),
