@@ -16,6 +16,8 @@ from parsimony.transport.status import check_status
 __all__ = ["fetch_csv", "fetch_json", "fetch_text", "make_api_key_client", "make_http_client", "require_key"]
 
 Params = Mapping[str, Any] | None
+# Before 3.1, pandas reads long numbers wrong in the last digit unless it is asked not to.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 
 
 def require_key(arg: str | None, *, env_var: str, provider: str) -> str:
@@ -81,6 +83,8 @@ def fetch_csv(
     text = _get(http, path, params, op_name, env_var).text
     if not text.strip():
         raise _no_data(http, params)
+    if not read_csv_options.keys() & {"engine", "skipfooter"}:  # only the C engine takes the option
+        read_csv_options = _EXACT_FLOATS | read_csv_options
     try:
         frame: pd.DataFrame = pd.read_csv(io.StringIO(text), **read_csv_options)
         return frame

@@ -52,7 +52,6 @@ def ecb_rates(
             params={"format": "csvdata", "detail": "dataonly", "startPeriod": start, "endPeriod": end},
             op_name="rates",
             dtype={"TIME_PERIOD": str},
-            float_precision="round_trip",  # pandas' quicker default can be off in the last digit
         )
     except ProviderError as error:
         if error.status_code == 404:  # the ECB's answer for a period without rates

@@ -129,6 +129,17 @@ def test_fetch_text_and_fetch_csv(server, http):
     assert frame.to_dict("records") == [{"code": "007", "name": "Zürich"}]
 
 
+def test_fetch_csv_keeps_every_digit(server, http):
+    numbers = [n / 7 for n in range(1, 200)]
+    server.script((200, {}, "\n".join(["value", *map(repr, numbers)])))
+    assert list(fetch_csv(http, path="/", op_name="x")["value"]) == numbers
+
+
+def test_fetch_csv_takes_another_engine(server, http):
+    server.script((200, {}, "value\n1.5\nSource: Acme"))
+    assert list(fetch_csv(http, path="/", op_name="x", engine="python", skipfooter=1)["value"]) == [1.5]
+
+
 @pytest.mark.parametrize("fetch", [fetch_json, fetch_text, fetch_csv])
 def test_every_fetch_checks_the_status(server, http, fetch):
     server.script((401, {}, "{}"))
