@@ -1,6 +1,7 @@
 """The ways to start a run. Each sets up what is not timed, and yields the function that is."""
 
 import pkgutil
+import signal
 import socket
 import subprocess
 import sys
@@ -102,6 +103,7 @@ def daemon(case: Case):
             raise RuntimeError("The run failed.")
         return launched.elapsed.total_seconds() + record.end_time - instance.get_run_stats(run_id).launch_time
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # if that is ignored, Dagster ignores `terminate` too
     command = [BIN / "dagster", "dev", "-f", "definitions.py", "-h", "127.0.0.1", "-p", str(port)]
     with subprocess.Popen(command) as server, dg.DagsterInstance.get() as instance:
         try:

@@ -4,6 +4,7 @@ import fcntl
 import os
 import runpy
 import shutil
+import signal
 import socket
 import sys
 import traceback
@@ -89,6 +90,8 @@ class Project:
             click.echo("dagster.yaml is copied there and in use, whatever Dagster's warning about it says.")
         # Dagster would suggest its `dg dev`, which needs a kind of project that this need not be.
         python = [sys.executable, "-W", "ignore:Function `dev_command`"]
+        # A script's background job ignores Ctrl-C, and Dagster would then ignore `kill` as well.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.execv(
             sys.executable, [*python, "-m", "dagster", "dev", *target, "-h", "127.0.0.1", "-p", str(port)]
         )

@@ -5,7 +5,6 @@ Set SCREENSHOTS to a folder to keep a picture of each page.
 
 import os
 import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -68,6 +67,12 @@ def like_the_ecb(request):
     return Reply(response.status_code, response.text)
 
 
+def kill_all(server):
+    for process in [*server.children(recursive=True), server] if server.is_running() else []:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
@@ -94,14 +99,12 @@ def deployment(tmp_path_factory):
         (folder / "definitions.py").write_text(live + MORE_ASSETS)
         environment = {**os.environ, "ECB_LIVE": "1", "PARSIMONY_CACHE_DIR": str(folder / "cache")}
         dev = [BIN / "parsimony-dagster", "dev", "--port", str(port)]
-        with subprocess.Popen(dev, cwd=folder, env=environment, stdout=log, stderr=log) as server:
+        with psutil.Popen(dev, cwd=folder, env=environment, stdout=log, stderr=log) as server:
             try:
                 eventually(is_up)
                 yield SimpleNamespace(url=url, graphql=graphql, ecb=ecb, folder=folder, pid=server.pid)
             finally:
-                for process in [*psutil.Process(server.pid).children(recursive=True), server]:
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
+                kill_all(server)
 
 
 def in_snapshot(deployment, query):
@@ -175,6 +178,20 @@ def test_a_second_dev_is_refused(deployment):
 
     assert "Try another --port" in refusal(deployment.url.rpartition(":")[2])
     assert "already running" in refusal(free_port())
+
+
+def test_dev_stops_when_it_is_a_scripts_background_job(tmp_path):
+    command("parsimony-dagster", "init", cwd=tmp_path)
+    ignoring_ctrl_c = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+    dev = [*ignoring_ctrl_c, BIN / "parsimony-dagster", "dev", "--port", str(free_port())]
+    log = tmp_path / "dev.log"
+    with log.open("w") as file, psutil.Popen(dev, cwd=tmp_path, stdout=file, stderr=file) as server:
+        try:
+            eventually(lambda: "Serving dagster-webserver" in log.read_text())
+            server.terminate()
+            assert server.wait(120) == 0
+        finally:
+            kill_all(server)
 
 
 @pytest.fixture(scope="module")
