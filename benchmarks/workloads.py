@@ -129,6 +129,7 @@ MAIN = {
         50,
         [
             ours("small_assets", via="multiprocess"),
+            ours("small_assets", "ours, in process"),
             peer("default executor", "hand_written:small_assets", via="multiprocess"),
             peer("tuned with a fork server", "hand_written:small_assets_forked", via="multiprocess"),
         ],
