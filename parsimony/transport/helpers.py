@@ -83,7 +83,8 @@ def fetch_csv(
     text = _get(http, path, params, op_name, env_var).text
     if not text.strip():
         raise _no_data(http, params)
-    if not read_csv_options.keys() & {"engine", "skipfooter"}:  # only the C engine takes the option
+    uses_c_engine = read_csv_options.get("engine") in (None, "c") and not read_csv_options.get("skipfooter")
+    if uses_c_engine:  # the others refuse the option
         read_csv_options = _EXACT_FLOATS | read_csv_options
     try:
         frame: pd.DataFrame = pd.read_csv(io.StringIO(text), **read_csv_options)

@@ -129,10 +129,11 @@ def test_fetch_text_and_fetch_csv(server, http):
     assert frame.to_dict("records") == [{"code": "007", "name": "Zürich"}]
 
 
-def test_fetch_csv_keeps_every_digit(server, http):
+@pytest.mark.parametrize("options", [{}, {"engine": "c"}, {"skipfooter": 0}])
+def test_fetch_csv_keeps_every_digit(server, http, options):
     numbers = [n / 7 for n in range(1, 200)]
     server.script((200, {}, "\n".join(["value", *map(repr, numbers)])))
-    assert list(fetch_csv(http, path="/", op_name="x")["value"]) == numbers
+    assert list(fetch_csv(http, path="/", op_name="x", **options)["value"]) == numbers
 
 
 def test_fetch_csv_takes_another_engine(server, http):
