@@ -6,12 +6,15 @@ time. Tests compare the two classes side by side.
 
 import logging
 import os
+import shutil
+import sqlite3
 import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import sqlalchemy
@@ -34,6 +37,7 @@ _INSERT_EVENT = schema.SqlEventLogStorageTable.insert()
 _UPDATE_ASSET = schema.AssetKeyTable.update().where(
     schema.AssetKeyTable.c.asset_key == sqlalchemy.bindparam("key")
 )
+_LAYOUT = "SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite_%' ORDER BY type = 'index'"
 _INDEXED_EVENTS = {*ASSET_EVENTS, *ASSET_CHECK_EVENTS, *EVENT_TYPE_TO_PIPELINE_RUN_STATUS}
 
 _storages: "weakref.WeakSet[KeptOpenEventLog]" = weakref.WeakSet()
@@ -107,12 +111,12 @@ class KeptOpenEventLog(LiveEvents, SqliteEventLogStorage):
                     yield connection
 
     def _connection(self, shard: str) -> Connection:
-        if shard in self._open and not os.path.exists(
-            self.path_for_shard(shard)
-        ):  # deleted by another process
+        path = self.path_for_shard(shard)
+        if shard in self._open and not os.path.exists(path):  # deleted by another process
             self._open.pop(shard).close()
-            self._initialized_dbs.discard(shard)
         if shard not in self._open:
+            if shard != INDEX_SHARD_NAME and not (os.path.exists(path) or os.path.exists(f"{path}-wal")):
+                self._create_like_the_index(path)
             if len(self._open) >= MAX_OPEN_SHARDS:
                 self._open.popitem(last=False)[1].close()
             engine = sqlalchemy.create_engine(
@@ -120,14 +124,28 @@ class KeptOpenEventLog(LiveEvents, SqliteEventLogStorage):
                 poolclass=sqlalchemy.NullPool,
                 connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
             )
-            if shard not in self._initialized_dbs:
+            connection = engine.connect()
+            if not _revisions(connection):
                 self._initdb(engine)
-                self._initialized_dbs.add(shard)
-            connection = self._open[shard] = engine.connect()
             connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
             connection.commit()
+            self._open[shard] = connection
         self._open.move_to_end(shard)
         return self._open[shard]
+
+    def _create_like_the_index(self, path: str) -> None:
+        """Dagster would read all of its migrations for each new file, and sync after each table."""
+        with self._connect(INDEX_SHARD_NAME) as index:
+            statements, revisions = index.exec_driver_sql(_LAYOUT).scalars().all(), _revisions(index)
+        with NamedTemporaryFile(dir=self._base_dir, suffix=".new") as draft:
+            with closing(sqlite3.connect(draft.name)) as database:
+                database.executescript(f"PRAGMA synchronous = OFF; BEGIN; {';'.join(statements)}")
+                database.executemany("INSERT INTO alembic_version VALUES (?)", revisions)
+                database.executescript("PRAGMA journal_mode = WAL")
+            os.fsync(draft.fileno())
+            shutil.copymode(self.path_for_shard(INDEX_SHARD_NAME), draft.name)
+            with suppress(OSError):  # another process was quicker; or there are no links, and Dagster makes it
+                os.link(draft.name, path)
 
     # These three write the rows that Dagster's do, without building a statement for each.
     def store_event(self, event: EventLogEntry) -> None:
@@ -205,6 +223,13 @@ class KeptOpenEventLog(LiveEvents, SqliteEventLogStorage):
     def dispose(self) -> None:
         super().dispose()
         self.close_files()
+
+
+def _revisions(connection: Connection) -> list[tuple[str]]:
+    """Of the file's schema. Dagster stamps it last, so a file without one is not ready."""
+    if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+        return []
+    return [(revision,) for (revision,) in connection.exec_driver_sql("SELECT * FROM alembic_version")]
 
 
 def _before_fork() -> None:

@@ -21,7 +21,6 @@ from parsimony_dagster.normalize.convert import convert, convert_cells, numeric_
 
 _NOT_IN_A_NAME = re.compile(r"[\0\ud800-\udfff]")
 _FISCAL = re.compile(r"\d*[QY]-(?!DEC)\w+")
-_TEXT_PIECE = 32_768
 _NESTED = (dict, list, tuple, np.ndarray)
 # Subclasses come before their parents: a bool is an int, and a datetime is a date.
 _CELL_TYPES: list[tuple[Any, pa.DataType]] = [
@@ -181,10 +180,10 @@ def _native(series: "pd.Series[Any]") -> pa.Array | None:
 
 def _text(cells: NDArray[np.object_]) -> pa.Array:
     """In pieces, since Arrow doubles its buffer as it goes, and would need thrice a long column's size."""
-    if len(cells) <= _TEXT_PIECE:
+    if len(cells) <= types.ROW_GROUP:
         return pa.array(cells, types.TEXT, from_pandas=True)
-    starts = range(0, len(cells), _TEXT_PIECE)
-    return pa.chunked_array([_text(cells[start : start + _TEXT_PIECE]) for start in starts])
+    starts = range(0, len(cells), types.ROW_GROUP)
+    return pa.chunked_array([_text(cells[start : start + types.ROW_GROUP]) for start in starts])
 
 
 def _cells(series: "pd.Series[Any]") -> list[Any]:

@@ -13,6 +13,7 @@ TIMESTAMP_NS = pa.timestamp("ns")
 TIMESTAMPTZ = pa.timestamp("us", "UTC")
 INTERVAL = pa.duration("us")
 MAX_DIGITS = 38
+ROW_GROUP = 122_880  # the rows that DuckDB stores together
 
 _BY_NAME = {
     "BOOLEAN": pa.bool_(),

@@ -3,9 +3,11 @@
 All are exact. Hashes only rule rows out, since DuckDB's collide on values that differ.
 """
 
+import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,9 @@ from numpy.typing import NDArray
 
 from parsimony_dagster.model.times import Micros
 from parsimony_dagster.warehouse.batch import Batch
+
+_HEAVY_ROW_BYTES = 256
+_LIGHT_COLUMNS = 8
 
 
 @dataclass
@@ -93,16 +98,14 @@ class Change:
     def match_by_value(self) -> None:
         """Pair equal rows one to one, for a table without a key."""
         batch = self.batch
-        if not self.in_scope:
+        if not self.in_scope or self._differs_in_light_columns():
             return
         if self._is_same_in_order():
             self.is_all_kept = True
             return
-        digest = f"hash(answer::BIGINT, {batch.listed(batch.compared) or 0}) AS digest"
-        old = f"(SELECT *, {digest} FROM {self.scope} WHERE {self._may_stay})"
-        new = f"(SELECT *, {digest} FROM {self.candidates})"
+        old, new = self._with_digests(batch.compared)
         digests = self._sorted_digests(old, new)
-        if not (digests[1:] == digests[:-1]).any():
+        if not _has_twins(digests):
             return
         # A join would pair each of many equal rows with each, so those are lined up instead.
         crowded = np.unique(digests[2:][digests[2:] == digests[:-2]])
@@ -117,6 +120,21 @@ class Change:
         )
         if len(crowded):
             self._line_up(*(f"{rows} SEMI JOIN _crowded USING (digest)" for rows in (old, new)))
+
+    def _differs_in_light_columns(self) -> bool:
+        """Whether a few short columns show that every row has changed, which spares reading the others."""
+        batch = self.batch
+        light = [column for column in batch.compared if batch.types[column] not in ("VARCHAR", "JSON", "BLOB")]
+        if batch.row_bytes < _HEAVY_ROW_BYTES or not light:
+            return False
+        spread = light[:: math.ceil(len(light) / _LIGHT_COLUMNS)]
+        return not _has_twins(self._sorted_digests(*self._with_digests(spread)))
+
+    def _with_digests(self, columns: Sequence[str]) -> tuple[str, str]:
+        """The stored rows that may stay, and the arriving ones."""
+        digest = f"hash(answer::BIGINT, {self.batch.listed(columns) or 0}) AS digest"
+        old = f"(SELECT *, {digest} FROM {self.scope} WHERE {self._may_stay})"
+        return old, f"(SELECT *, {digest} FROM {self.candidates})"
 
     def _sorted_digests(self, old: str, new: str) -> NDArray[np.uint64]:
         """Those of both sides. NumPy sorts them in a fraction of the time and memory of a join."""
@@ -169,18 +187,19 @@ class Change:
     @property
     def _is_whole_table(self) -> bool:
         """Whether the scope is every stored row, and each of them may stay."""
-        batch = self.batch
-        return not batch.retired and self.stored.total() == batch.session.value(
-            f"SELECT count(*) FROM {batch.home}"
-        )
+        return not self.batch.retired and self.stored.total() == self._table_rows
+
+    @cached_property
+    def _table_rows(self) -> int:
+        return int(self.batch.session.value(f"SELECT count(*) FROM {self.batch.home}"))
 
     def remove_missing(self, answers: Collection[int]) -> None:
         """Remove the stored rows that these answers speak for and do not hold."""
-        session, complete = self.batch.session, {at for at in answers if self.stored[at]}
+        complete = {at for at in answers if self.stored[at]}
         if self.is_all_kept or not complete:
             return
         rows = sum(self.stored[at] for at in complete)
-        if not self.made and rows == session.value(f"SELECT count(*) FROM {self.batch.home}"):
+        if not self.made and rows == self._table_rows:
             self.removes_whole_table = True
             self.deleted.update({at: self.stored[at] for at in complete})
             return
@@ -212,3 +231,7 @@ class Change:
     def written(self, answer: int) -> int:
         ids = self.batch.load_ids[answer]
         return self.batch.answers[answer].row_count - sum(self.kept[at] + self.passed[at] for at in ids)
+
+
+def _has_twins(ordered: NDArray[np.uint64]) -> bool:
+    return bool((ordered[1:] == ordered[:-1]).any())

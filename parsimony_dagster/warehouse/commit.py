@@ -135,7 +135,8 @@ class Commit:
 
         alias = aliases(types)
         arrived = {name: (alias[name], kind) for name, kind in targets.items() if not pa.types.is_null(kind)}
-        session.connection.register("_rows", Rows(parts, arrived).for_duckdb())
+        rows = Rows(parts, arrived)
+        session.connection.register("_rows", rows.for_duckdb())
         by_position = {at: newer[answer.id] for at, answer in enumerate(answers) if answer.id in newer}
         batch = Batch(
             session,
@@ -149,6 +150,7 @@ class Commit:
             self.retired,
             by_position,
             stored,
+            rows.row_bytes,
         )
         return batch, changes
 

@@ -1,6 +1,6 @@
 """The rows of a batch on their way to DuckDB. Staged ones are read a file at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -10,10 +10,11 @@ import pyarrow as pa
 from parsimony_dagster.model.loads import Load
 from parsimony_dagster.normalize.convert import convert
 from parsimony_dagster.normalize.parquet import read_rows, read_schema
+from parsimony_dagster.normalize.types import ROW_GROUP
 
 # A row's number `n` holds its load's position in the batch above this many bits, and its own below.
 ROW_BITS = 40
-_SCAN_ROWS = 122_880  # DuckDB's row group; it scans Arrow batches in parallel
+_MOST_JOINED_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def parts_of(loads: Sequence[Load]) -> list[Part]:
         chosen = {position: filled[position] for position in stretch}
         rows = pa.concat_tables(load.rows for load in chosen.values())
         # Many small chunks are slow to scan, and joining large ones would only cost memory.
-        is_scattered = len(rows) < len(chosen) * _SCAN_ROWS / 10
+        is_scattered = len(rows) < len(chosen) * ROW_GROUP / 10
         parts.append(Part(schema, chosen, rows.combine_chunks() if is_scattered else rows))
     return sorted(parts, key=lambda part: min(part.loads))
 
@@ -52,6 +53,12 @@ class Rows:
     def schema(self) -> pa.Schema:
         return pa.schema([*self.columns.values(), ("n", pa.int64())])
 
+    @property
+    def row_bytes(self) -> float:
+        """Judged by the first part."""
+        rows = self.parts[0].read()
+        return float(rows.nbytes / len(rows))
+
     def for_duckdb(self) -> "pa.Table | Rows":
         if any(part.in_memory is None for part in self.parts):
             return self
@@ -64,6 +71,10 @@ class Rows:
         return pa.RecordBatchReader.from_batches(self.schema, self._batches()).__arrow_c_stream__()
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
+        for rows in _in_row_groups(self._converted()):
+            yield from rows.to_batches()
+
+    def _converted(self) -> Iterator[pa.Table]:
         schema = self.schema
         for part in self.parts:
             rows = part.read()
@@ -77,4 +88,21 @@ class Rows:
                 for position, load in part.loads.items()
             ]
             columns.append(pa.array(np.concatenate(numbers) if len(numbers) > 1 else numbers[0]))
-            yield from pa.Table.from_arrays(columns, schema=schema).to_batches(_SCAN_ROWS)
+            yield pa.Table.from_arrays(columns, schema=schema)
+
+
+def _in_row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """DuckDB writes a batch of just that size as it is, and copies any other together first."""
+    waiting: list[pa.Table] = []
+    count = size = 0
+    for table in tables:
+        while count + len(table) >= ROW_GROUP:
+            yield pa.concat_tables([*waiting, table[: ROW_GROUP - count]]).combine_chunks()
+            table, waiting, count, size = table[ROW_GROUP - count :], [], 0, 0
+        if len(table):
+            waiting.append(table)
+            count, size = count + len(table), size + table.nbytes
+        if size > _MOST_JOINED_BYTES:
+            yield from waiting
+            waiting, count, size = [], 0, 0
+    yield from waiting

@@ -1,15 +1,25 @@
 """Keep what a commit removes, for as long as its run can be undone.
 
 `_parsimony.undo` has a line for each commit that changed rows. What it removed is in tables beside
-that, named after the commit's first load.
+that, named after the commit's first load. A large table that goes whole is only renamed, in its schema.
 """
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from parsimony_dagster.model.table import LEDGER_SCHEMA, Table
-from parsimony_dagster.warehouse import sql
+from parsimony_dagster.warehouse import sql, swapping
 from parsimony_dagster.warehouse.batch import Batch
 from parsimony_dagster.warehouse.database import Session
 
 ROWS, VERSIONS = "removed_rows", "removed_versions"
+RENAMED = f"{LEDGER_SCHEMA}_{ROWS}_"
+SMALLEST_RENAMED_BYTES = 16 << 20  # a smaller table is soon copied, and its schema stays tidy
+
+
+class Kept(NamedTuple):
+    name: str
+    columns: Mapping[str, str]
 
 
 def commits(session: Session) -> str:
@@ -31,24 +41,45 @@ def note_change(batch: Batch, rows_written: int) -> None:
         """)
     own = f"FROM {commits(session)} WHERE {of_table(table.schema, table.name)}"
     latest = f"SELECT run_id {own} GROUP BY 1 ORDER BY max(first_load) DESC LIMIT {table.undo_runs}"
-    forget(
-        session, [first for (first,) in session.run(f"SELECT first_load {own} AND run_id NOT IN ({latest})")]
-    )
+    outdated = session.run(f"SELECT first_load {own} AND run_id NOT IN ({latest})")
+    forget(session, table, [first for (first,) in outdated])
 
 
 def keep(batch: Batch, kind: str, query: str) -> None:
     if batch.table.undo_runs:
-        batch.session.run(f"CREATE TABLE {kept_table(batch.session, kind, batch.first_id)} AS {query}")
+        place = _places(batch.table, kind, batch.first_id)[0]
+        batch.session.run(f"CREATE TABLE {batch.session.name(*place)} AS {query}")
 
 
-def kept_table(session: Session, kind: str, first_load: int) -> str:
-    return session.name(LEDGER_SCHEMA, f"{kind}_{first_load}")
+def empty_table(batch: Batch, rows: int) -> None:
+    """Remove all of the table's `rows`, and keep them."""
+    session, table = batch.session, batch.table
+    is_large = rows * batch.row_bytes >= SMALLEST_RENAMED_BYTES
+    if table.undo_runs and is_large and swapping.is_plain(session, table):
+        comment = f"{table} as it was before the run {batch.run.id}. Kept for undo, and dropped in time."
+        swapping.swap_for_empty(session, table, f"{RENAMED}{batch.first_id}", comment)
+    else:
+        keep(batch, ROWS, f"FROM {batch.home}")
+        session.run(f"DELETE FROM {batch.home}")
 
 
-def forget(session: Session, first_loads: list[int]) -> None:
+def kept(session: Session, table: Table, kind: str, first_load: int) -> Kept | None:
+    """Ask outside a transaction."""
+    for place in _places(table, kind, first_load):
+        if columns := session.columns(*place):
+            return Kept(session.name(*place), columns)
+    return None
+
+
+def _places(table: Table, kind: str, first_load: int) -> list[tuple[str, str]]:
+    copied, renamed = (LEDGER_SCHEMA, f"{kind}_{first_load}"), (table.schema, f"{RENAMED}{first_load}")
+    return [copied, renamed] if kind == ROWS else [copied]
+
+
+def forget(session: Session, table: Table, first_loads: list[int]) -> None:
     for first in first_loads:
-        for kind in (ROWS, VERSIONS):
-            session.run(f"DROP TABLE IF EXISTS {kept_table(session, kind, first)}")
+        for place in _places(table, ROWS, first) + _places(table, VERSIONS, first):
+            session.run(f"DROP TABLE IF EXISTS {session.name(*place)}")
     if first_loads:
         session.run(f"DELETE FROM {commits(session)} WHERE first_load IN {first_loads}")
 
@@ -58,4 +89,4 @@ def forget_table(session: Session, table: Table) -> None:
     found = session.run(
         f"SELECT first_load FROM {commits(session)} WHERE {of_table(table.schema, table.name)}"
     )
-    forget(session, [first for (first,) in found])
+    forget(session, table, [first for (first,) in found])

@@ -121,6 +121,9 @@ def remember(session: Session, table: Table, before: Ownership, columns: Sequenc
         ignore_changes=[*table.ignore_changes, *filter(None, [table.valid_from])],  # in the revisions view
     )
     if now != before:
-        schema.write_comments(session, table, comments, before.comments)
+        # A comment that a user wrote stays. A new table has none.
+        current = schema.comments(session, table) if before.comments else {}
+        ours = {c: text for c, text in comments.items() if current.get(c) in (None, before.comments.get(c))}
+        schema.set_comments(session, table, ours)
         ledger.record_ownership(session, table, now)
     return now != before

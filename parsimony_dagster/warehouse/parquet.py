@@ -15,7 +15,7 @@ from pyarrow import fs
 
 from parsimony_dagster.model.errors import WarehouseError
 from parsimony_dagster.model.table import LEDGER_SCHEMA
-from parsimony_dagster.warehouse import sql
+from parsimony_dagster.warehouse import keeping, sql
 from parsimony_dagster.warehouse.database import Session
 
 _VERSION_KEY = "parsimony_version"
@@ -40,7 +40,8 @@ def export(snapshot: Path, destination: str) -> None:
         session = Session(connection)
         tables = session.run(
             "SELECT schema_name, table_name FROM duckdb_tables() "
-            f"WHERE database_name = '_snapshot' AND NOT starts_with(schema_name, {sql.text(LEDGER_SCHEMA)})"
+            f"WHERE database_name = '_snapshot' AND NOT starts_with(schema_name, {sql.text(LEDGER_SCHEMA)}) "
+            f"AND NOT starts_with(table_name, {sql.text(keeping.RENAMED)})"
         )
         try:
             store, root = fs.FileSystem.from_uri(

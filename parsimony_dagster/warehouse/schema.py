@@ -154,22 +154,26 @@ def _without_marks(table: Table, column: str, stored: str) -> str:
     return value
 
 
-def write_comments(
-    session: Session, table: Table, wanted: Mapping[str, str], ours: Mapping[str, str]
-) -> None:
-    """Set descriptions as comments, except where a user wrote one. The key "" is the table itself."""
-    here = (
+def is_table(session: Session, table: Table) -> str:
+    """Picks the table out of `duckdb_tables()` and its like."""
+    return (
         f"database_name = {sql.text(session.catalog)} "
         f"AND lower(schema_name || '.' || table_name) = {sql.text(table.id)}"
     )
-    current = dict(
+
+
+def comments(session: Session, table: Table) -> dict[str, str | None]:
+    """By column. The key "" is the table itself."""
+    return dict(
         session.run(f"""
-            SELECT '', comment FROM duckdb_tables() WHERE {here}
-            UNION ALL SELECT column_name, comment FROM duckdb_columns() WHERE {here}
+            SELECT '', comment FROM duckdb_tables() WHERE {is_table(session, table)}
+            UNION ALL SELECT column_name, comment FROM duckdb_columns() WHERE {is_table(session, table)}
         """)
     )
+
+
+def set_comments(session: Session, table: Table, texts: Mapping[str, str]) -> None:
     home = session.name(table.schema, table.name)
-    for column, comment in wanted.items():
-        if current[column] in (None, ours.get(column)):
-            subject = f"COLUMN {home}.{sql.name(column)}" if column else f"TABLE {home}"
-            session.run(f"COMMENT ON {subject} IS {sql.text(comment)}")
+    for column, text in texts.items():
+        subject = f"COLUMN {home}.{sql.name(column)}" if column else f"TABLE {home}"
+        session.run(f"COMMENT ON {subject} IS {sql.text(text)}")

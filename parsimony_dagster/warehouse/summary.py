@@ -11,7 +11,7 @@ import pyarrow as pa
 from parsimony_dagster.model.calls import Run
 from parsimony_dagster.model.loads import SPEC_CHECK
 from parsimony_dagster.model.report import Skip, Summary
-from parsimony_dagster.model.table import LEDGER_SCHEMA, LOAD_ID, Table
+from parsimony_dagster.model.table import LOAD_ID, Table
 from parsimony_dagster.model.times import ALL_TIME, Micros, Span
 from parsimony_dagster.normalize.periods import locate
 from parsimony_dagster.warehouse import formats, keeping, ledger, sql
@@ -175,8 +175,9 @@ def _changed_before(
     for (first,) in session.run(f"""
         SELECT first_load FROM {keeping.commits(session)} WHERE first_load IN (SELECT load_id FROM {lines})
     """):
-        if session.columns(LEDGER_SCHEMA, f"{keeping.ROWS}_{first}").get(str(table.time_column)) == kind:
-            sources.append(keeping.kept_table(session, keeping.ROWS, first))
+        kept = keeping.kept(session, table, keeping.ROWS, first)
+        if kept and kept.columns.get(str(table.time_column)) == kind:
+            sources.append(kept.name)
     changed = " UNION ".join(
         f"SELECT DISTINCT {LOAD_ID} AS load_id, {time} AS time FROM {s}" for s in sources
     )

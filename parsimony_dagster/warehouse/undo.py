@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from parsimony_dagster.model.errors import WarehouseError
-from parsimony_dagster.model.table import LEDGER_SCHEMA, LOAD_ID, Table
+from parsimony_dagster.model.table import LOAD_ID, Table
 from parsimony_dagster.model.times import Micros
 from parsimony_dagster.normalize.cells import InexactError
 from parsimony_dagster.warehouse import formats, keeping, ledger, schema, sql
@@ -108,11 +108,9 @@ class _TableUndo:
             raise self._refusal(f"{name} was dropped since")
         parts = [f"SELECT *, 0 AS _commit FROM {session.name(self.table.schema, name)} WHERE false"]
         for first in self.commits:
-            if columns := session.columns(LEDGER_SCHEMA, f"{kind}_{first}"):
-                source = keeping.kept_table(session, kind, first)
-                parts.append(
-                    f"SELECT {self._as_present(source, columns, present)}, {first} AS _commit FROM {source}"
-                )
+            if kept := keeping.kept(session, self.table, kind, first):
+                columns = self._as_present(kept.name, kept.columns, present)
+                parts.append(f"SELECT {columns}, {first} AS _commit FROM {kept.name}")
         return f"({' UNION ALL BY NAME '.join(parts)})"
 
     def _as_present(self, source: str, columns: Mapping[str, str], present: Mapping[str, str]) -> str:
@@ -137,6 +135,11 @@ class _TableUndo:
         return " AND ".join(f"a.{c} IS NOT DISTINCT FROM b.{c}" for c in map(sql.name, columns)) or "true"
 
     def refuse_what_would_go_wrong(self) -> None:
+        if self.session.value(f"""
+            SELECT sum(rows_updated + rows_deleted) > (SELECT count(*) FROM {self.removed})
+            FROM {self.lines} AND load_id IN {self.own} AND undone_by IS NULL
+        """):
+            raise self._refusal("someone has since dropped or deleted the rows that were kept for it")
         later = self.session.run(f"SELECT run_id FROM {self.later} GROUP BY 1 ORDER BY max(load_id) DESC")
         if later and self._meets_later_runs():
             runs = ", ".join(run_id for (run_id,) in later)
@@ -197,7 +200,7 @@ class _TableUndo:
             FROM {self.lines} AND load_id IN {self.own} AND {_CAN_BE_UNDONE}
         """)
         self._record(removed, restored)
-        keeping.forget(session, self.commits)
+        keeping.forget(session, self.table, self.commits)
         rows = session.value(f"SELECT count(*) FROM {self.home}")
         return Undone(self.id, self.run_id, removed, restored, rows, sorted(members), start, end)
 

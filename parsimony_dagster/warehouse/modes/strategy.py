@@ -72,16 +72,14 @@ class Strategy(ABC):
     def keep_removed(self, change: Change) -> None:
         batch = self.batch
         keeping.note_change(batch, change.rows_written)
-        if change.removes_whole_table:
-            keeping.keep(batch, keeping.ROWS, f"FROM {batch.home}")
-        elif change.removes_rows:
+        if change.removes_rows and not change.removes_whole_table:
             rows = f"{batch.stored} SEMI JOIN _gone USING (row)"
             keeping.keep(batch, keeping.ROWS, f"SELECT {batch.named()}, load AS {LOAD_ID} FROM {rows}")
 
     def write(self, change: Change) -> None:
         batch = self.batch
         if change.removes_whole_table:
-            self.session.run(f"DELETE FROM {batch.home}")
+            keeping.empty_table(batch, change.deleted.total())
         elif change.removes_rows:
             with self._rowid_in_view():
                 self.session.run(f"DELETE FROM {batch.home} WHERE rowid IN (SELECT row FROM _gone)")
