@@ -144,7 +144,8 @@ class KeptOpenEventLog(LiveEvents, SqliteEventLogStorage):
                 database.executescript("PRAGMA journal_mode = WAL")
             os.fsync(draft.fileno())
             shutil.copymode(self.path_for_shard(INDEX_SHARD_NAME), draft.name)
-            with suppress(OSError):  # another process was quicker; or there are no links, and Dagster makes it
+            # Another process may be quicker. On a disk without links, Dagster makes the file.
+            with suppress(OSError):
                 os.link(draft.name, path)
 
     # These three write the rows that Dagster's do, without building a statement for each.

@@ -21,7 +21,10 @@ def request_url(
     """`path` under `base_url`, unless it is a link that already spells the base out."""
     url = _link(base_url, path)
     if url is None:
-        url = httpx.URL(f"{base_url}/{path.lstrip('/')}")
+        address = f"{base_url}/{path.lstrip('/')}"
+        if "?" not in address:  # nothing to merge, so it is parsed only once
+            return httpx.URL(address, params={**defaults, **params})
+        url = httpx.URL(address)
     else:
         # A link's own page size or offset beats the client's. A key that it echoes may be masked.
         in_link = url.params

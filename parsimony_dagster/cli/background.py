@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import IO, cast
@@ -16,6 +16,7 @@ import dagster as dg
 
 from parsimony_dagster.cli.project import Project
 from parsimony_dagster.orchestration.publishing import OUTSIDER_WAIT_SECONDS, REFRESH_SECONDS, Publisher
+from parsimony_dagster.orchestration.threads import in_thread
 from parsimony_dagster.warehouse import snapshot
 from parsimony_dagster.warehouse.database import Database
 
@@ -75,15 +76,3 @@ def _publish_in_child(database: Database, destination: str | None, done: threadi
                 child.send_signal(signal.SIGINT)
                 child.wait()
     return child.returncode == 0
-
-
-@contextmanager
-def in_thread(work: Callable[[threading.Event], None]) -> Iterator[None]:
-    done = threading.Event()
-    thread = threading.Thread(target=work, args=[done], daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()

@@ -10,12 +10,13 @@ from typing import Any
 
 import dagster as dg
 
-from parsimony_dagster.cli.background import in_thread, obeying_terminate
+from parsimony_dagster.cli.background import obeying_terminate
 from parsimony_dagster.cli.project import Project, load_definitions
 from parsimony_dagster.cli.selection import PlannedRun
 from parsimony_dagster.orchestration import dagster_internals, liveness, partitions
 from parsimony_dagster.orchestration.assets import run_config_for
 from parsimony_dagster.orchestration.executor import ingestion_executor
+from parsimony_dagster.orchestration.threads import in_thread
 
 Listener = Callable[[dg.EventLogEntry], None]
 

@@ -1,6 +1,6 @@
 """The rules that make an answer complete: cut ones are continued, and revisions are followed back."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from parsimony_dagster.ingest.asking import Asker, Exchange, Question
 from parsimony_dagster.ingest.bounds import start_as_asked, stretches
 from parsimony_dagster.model.loads import Gap
 from parsimony_dagster.model.stored import ROUND_NUMBER
-from parsimony_dagster.model.times import ALL_TIME, DAY, Micros, Span, between, merged, now
+from parsimony_dagster.model.times import ALL_TIME, DAY, Micros, Span, between, merged, now, period_of
 from parsimony_dagster.normalize.extent import Extent
 
 _PROBED_STRETCHES = 2  # at each end of a silent member's span
@@ -35,7 +35,7 @@ class Completer:
         steps = list(self._overlap.further_back)
         while steps and (reason := self._why_further_back()):
             step = steps.pop(0) if reason == _REVISED else None
-            start = self._call.beginning if step is None else self._period_of(step)[0]
+            start = self._call.beginning if step is None else period_of(step, self._calendar)[0]
             before, self.gap = len(pieces), None
             yield from self._ask_from(start, reason, None)
             if not any(piece.load.row_count for piece in pieces[before:]):
@@ -52,7 +52,7 @@ class Completer:
         if self._calendar:
             starts = {start for piece in self._asker.pieces for start in piece.load.period_rows}
             asked_from, _ = between(self.start, None)
-            spans = [self._period_of(start) for start in sorted(starts) if start >= asked_from]
+            spans = [period_of(start, self._calendar) for start in sorted(starts) if start >= asked_from]
         else:
             extents = self._extents()
             strays = [(stray, stray + 1) for extent in extents for stray in extent.strays]
@@ -70,12 +70,6 @@ class Completer:
         """How long a row stands for, so that a day's final bar replaces the one from its afternoon."""
         step = min(filter(None, [extent.least_gap, self._overlap.usual_gap]), default=1)
         return step - 3 * DAY if step >= _MONTH else step  # the next month may be shorter
-
-    def _period_of(self, moment: Micros) -> Span:
-        """The partition that holds `moment` or, with no partitions, the moment itself."""
-        if not self._calendar:
-            return moment, moment + 1
-        return self._calendar[max(0, bisect_right(self._calendar, (moment, ALL_TIME[1])) - 1)]
 
     def _ask_from(
         self, start: Micros | None, reason: str | None, silent_until: Micros | None
@@ -169,7 +163,11 @@ class Completer:
         latest = self._overlap.latest
         if latest is None or not question.wanted[0] <= latest < question.wanted[1]:
             return False
-        covered = self._period_of(extent.latest)[1] if self._calendar else extent.latest + self._reach(extent)
+        covered = (
+            period_of(extent.latest, self._calendar)[1]
+            if self._calendar
+            else extent.latest + self._reach(extent)
+        )
         return covered <= latest
 
     def _complete_start(self, question: Question, position: int, *, is_oldest_first: bool) -> Exchange[None]:
@@ -223,7 +221,7 @@ class Completer:
 
     def _misses_stored_start(self, extent: Extent, question: Question) -> bool:
         oldest = self._oldest_stored(question)
-        return oldest is not None and oldest < self._period_of(extent.earliest)[0]
+        return oldest is not None and oldest < period_of(extent.earliest, self._calendar)[0]
 
     def _note_gap_before(self, extent: Extent, question: Question, *, is_stuck: bool) -> None:
         latest, first = self._overlap.latest, extent.earliest

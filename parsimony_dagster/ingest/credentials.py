@@ -146,6 +146,8 @@ class _Search:
         return self._masked_text(str(value)) if hasattr(value, "scheme") else value  # a parsed URL
 
     def _masked_text(self, text: str) -> str:
+        if ":" not in text and "=" not in text:  # each pattern needs one
+            return text
         text = _USER_INFO.sub(self._masked_user_info, text)
         for pattern in (_QUERY_PAIR, _JSON_PAIR, _HEADER_LINE):
             text = pattern.sub(partial(self._masked_pair, in_url=pattern is _QUERY_PAIR), text)

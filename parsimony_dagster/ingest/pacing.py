@@ -15,6 +15,12 @@ _BELOW_OBSERVED = 0.9
 # A 429 that follows hardly any requests says little about the provider's limit.
 _FIRST_LEAST_PACE = 4.0
 _FORGET_AFTER_RECOVERIES = 5
+# One statement, since this is asked before every request.
+_OVERVIEW = """
+    SELECT coalesce((SELECT max(id) FROM requests), 0),
+        coalesce((SELECT at FROM requests ORDER BY id DESC LIMIT 1), 0),
+        (SELECT count(*) FROM pause), (SELECT count(*) FROM declared WHERE used_at > ?)
+"""
 
 
 class Pacer:
@@ -38,12 +44,10 @@ class Pacer:
         """Count one request and return 0, or return the seconds to wait before asking again."""
         store = self._store
         with store.transaction() as now:
-            ((last_id, last_at),) = store.run("SELECT id, at FROM requests ORDER BY id DESC LIMIT 1") or [
-                (0, 0)
-            ]
-            pause_ends, pace = self._pause(now)
+            ((last_id, last_at, pauses, leases),) = store.run(_OVERVIEW, now - _LEASE_SECONDS)
+            pause_ends, pace = self._pause(now) if pauses else (0, float("inf"))
             earliest = [pause_ends, last_at + 1 / pace]
-            for limit in self._limits(now):
+            for limit in self._limits(now) if leases else self._own_limits:
                 oldest = store.run("SELECT at FROM requests WHERE id = ?", last_id + 1 - limit.requests)
                 earliest += [last_at + limit.spacing, *(at + limit.period for (at,) in oldest)]
             if (wait := max(earliest) - now) > 0:

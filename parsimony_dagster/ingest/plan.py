@@ -1,7 +1,7 @@
 """The first stage: from an asset, its members and what is stored, to the calls that a run makes."""
 
 import json
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -13,7 +13,7 @@ from parsimony_dagster.ingest.members import Member
 from parsimony_dagster.model.calls import Call, Overlap, Plan, Purpose, Run
 from parsimony_dagster.model.loads import Answer
 from parsimony_dagster.model.stored import OVERLAP_TIMES, SMALL_MEMBER_ROWS, Held, Past
-from parsimony_dagster.model.times import Micros, Span, length, now
+from parsimony_dagster.model.times import Micros, Span, length, now, period_of
 from parsimony_dagster.model.values import member_id
 
 DEFAULT_RECHECK = timedelta(days=30)
@@ -79,9 +79,6 @@ class Planner:
     @cached_property
     def _starts(self) -> list[Micros]:
         return [start for start, _ in self.calendar]
-
-    def _period_of(self, moment: Micros) -> Span:
-        return self.calendar[max(0, bisect_right(self._starts, moment) - 1)]
 
     def _calls(self, member: Member) -> Iterator[Call]:
         past, held = self.stored.pasts.get(member.id, _NEW), self.stored.held.get(member.id, _EMPTY)
@@ -184,13 +181,13 @@ class Planner:
         if reason or held.latest is None:
             start = beginning
         elif self.ingestion.table.is_append_only:
-            start = self._period_of(held.latest)[1]
+            start = period_of(held.latest, self.calendar)[1]
         else:
             start = min(own_start, self._overlap_in_one_call(held, end))
         if (vouched := self._before_backfills(past, held)) is not None and vouched < start:
             start, reason, is_silent = vouched, "joining a backfill to the rows before it", False
         if answered < min(start, end):
-            start = self._period_of(answered)[0]
+            start = period_of(answered, self.calendar)[0]
         if start >= end:
             return
         if answered < own_start and not reason:
@@ -212,13 +209,13 @@ class Planner:
         """A backfill of the latest partitions would otherwise hide a rebase, or late rows before it."""
         if held.before_backfill is not None:
             overlap = [time for time in held.recent if time < held.before_backfill][1 - OVERLAP_TIMES :]
-            return self._period_of(min([*overlap, held.before_backfill]))[0]
+            return period_of(min([*overlap, held.before_backfill]), self.calendar)[0]
         return self.calendar[0][0] if held.is_backfilled and self._is_small(past, held) else None
 
     def _is_silent(self, held: Held, own_start: Micros) -> bool:
         """Whether the time since the member's last row has grown beyond any overlap."""
         lookback = (self.ingestion.window and self.ingestion.window.lookback) or timedelta(0)
-        return held.latest is None or own_start - self._period_of(held.latest)[1] > length(lookback)
+        return held.latest is None or own_start - period_of(held.latest, self.calendar)[1] > length(lookback)
 
     def _overlap_in_one_call(self, held: Held, end: Micros) -> Micros:
         """The default overlap gives way where it would take a second call of max_span."""
@@ -226,7 +223,7 @@ class Planner:
         if window and window.max_span and window.lookback is None:
             fitting = bisect_left(self._starts, end - length(window.max_span))
             start = min(max(start, self._starts[min(fitting, len(self._starts) - 1)]), held.recent[-1])
-        return self._period_of(start)[0]
+        return period_of(start, self.calendar)[0]
 
     def _with_overlap(self, call: Call, past: Past, held: Held) -> Call:
         table, gaps = self.ingestion.table, held.gaps

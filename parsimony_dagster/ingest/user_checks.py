@@ -4,12 +4,12 @@ import traceback
 from collections.abc import Sequence
 
 import pandas as pd
-import pyarrow as pa
 
 from parsimony_dagster.ingest.ingestion import Ingestion, UserCheck
 from parsimony_dagster.ingest.secrets import Secrets
 from parsimony_dagster.model.loads import Answer
 from parsimony_dagster.model.wording import readable
+from parsimony_dagster.normalize.frames import to_frame
 from parsimony_dagster.normalize.parquet import read_rows
 from parsimony_dagster.warehouse.database import Database
 from parsimony_dagster.warehouse.formats import bring_up_to_date
@@ -28,9 +28,9 @@ def checked(
     verdicts = [answer for answer in answers if not answer.row_count]
     for position, answer in enumerate(with_rows):
         new = pd.concat(
-            [_frame(read_rows(load)) for load in answer.loads if load.row_count], ignore_index=True
+            [to_frame(read_rows(load)) for load in answer.loads if load.row_count], ignore_index=True
         )
-        old = new[:0] if stored is None else _frame(stored[position])
+        old = new[:0] if stored is None else to_frame(stored[position])
         if faults := {
             name: fault for name, check in ingestion.checks.items() if (fault := _run(check, new, old))
         }:
@@ -41,11 +41,6 @@ def checked(
             )
         verdicts.append(answer)
     return verdicts
-
-
-def _frame(rows: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = rows.to_pandas(integer_object_nulls=True)  # floats would round a long id
-    return frame
 
 
 def _run(check: UserCheck, new: pd.DataFrame, stored: pd.DataFrame) -> str | None:

@@ -1,7 +1,8 @@
 """Records hold times as whole microseconds since the epoch, which compare alike in every zone."""
 
 import time
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 Micros = int
@@ -32,6 +33,13 @@ def length(duration: timedelta) -> Micros:
 def between(start: Micros | None, end: Micros | None) -> Span:
     """The span of two bounds, either of which may be open."""
     return ALL_TIME[0] if start is None else start, ALL_TIME[1] if end is None else end
+
+
+def period_of(moment: Micros, calendar: Sequence[Span]) -> Span:
+    """The partition that holds `moment` or, with no partitions, the moment itself."""
+    if not calendar:
+        return moment, moment + 1
+    return calendar[max(0, bisect_right(calendar, (moment, ALL_TIME[1])) - 1)]
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

@@ -1,4 +1,4 @@
-"""Turn a pandas frame into Arrow columns of storable types, changing no value."""
+"""Turn a pandas frame into Arrow columns of storable types, and back, changing no value."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -44,6 +44,11 @@ def to_arrow(frame: pd.DataFrame, table: Table, constants: Mapping[str, object])
     for name, value in constants.items():
         columns[name] = pa.repeat(_column(name, pd.Series([value], dtype=object), table)[0], len(frame))
     return pa.table(columns)
+
+
+def to_frame(rows: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = rows.to_pandas(integer_object_nulls=True)  # floats would round a long id
+    return frame
 
 
 def check_names(names: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
+from parsimony_dagster.normalize.frames import to_frame
 from parsimony_dagster.normalize.spec_check import declared_columns
 from parsimony_dagster.orchestration import dagster_internals, partitions
 from parsimony_dagster.orchestration.step import Step
@@ -32,8 +33,7 @@ class _TableInputs(dg.IOManager):
                 rows = read_table(session, ingestion.table, ingestion.partition_param, chosen)
         if rows is None:  # every answer so far was empty
             return pd.DataFrame(columns=[column.name for column in declared_columns(ingestion.check.spec)])
-        frame: pd.DataFrame = rows.to_pandas(integer_object_nulls=True)  # floats would round a long id
-        return frame
+        return to_frame(rows)
 
 
 def io_manager_key(resource_key: str) -> str:

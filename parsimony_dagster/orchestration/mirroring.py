@@ -3,19 +3,19 @@
 import os
 import shutil
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import IO, Any
+
+from parsimony_dagster.orchestration.threads import in_thread
 
 _POLL_SECONDS = 0.1
 
 
-@contextmanager
-def mirrored(path: str, stream: IO[Any]) -> Iterator[None]:
+def mirrored(path: str, stream: IO[Any]) -> AbstractContextManager[None]:
     """Copy what is added to the file to where `stream` leads now, even if it is redirected later."""
-    ended, destination = threading.Event(), os.dup(stream.fileno())
+    destination = os.dup(stream.fileno())
 
-    def copy() -> None:
+    def copy(ended: threading.Event) -> None:
         # A closed terminal must not fail the step.
         with suppress(OSError), open(destination, "wb") as shown, open(path, "rb") as captured:
             is_over = False
@@ -24,10 +24,4 @@ def mirrored(path: str, stream: IO[Any]) -> Iterator[None]:
                 shutil.copyfileobj(captured, shown)
                 shown.flush()
 
-    thread = threading.Thread(target=copy, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join(timeout=1)  # nor must a pipe that nobody reads hold it up
+    return in_thread(copy, patience=1)  # nor must a pipe that nobody reads hold it up

@@ -124,7 +124,9 @@ class Change:
     def _differs_in_light_columns(self) -> bool:
         """Whether a few short columns show that every row has changed, which spares reading the others."""
         batch = self.batch
-        light = [column for column in batch.compared if batch.types[column] not in ("VARCHAR", "JSON", "BLOB")]
+        light = [
+            column for column in batch.compared if batch.types[column] not in ("VARCHAR", "JSON", "BLOB")
+        ]
         if batch.row_bytes < _HEAVY_ROW_BYTES or not light:
             return False
         spread = light[:: math.ceil(len(light) / _LIGHT_COLUMNS)]

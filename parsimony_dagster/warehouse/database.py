@@ -23,6 +23,9 @@ STORAGE_VERSION = "v1.4.0"
 STORAGE_CONFIG: dict[str, Any] = {"storage_compatibility_version": STORAGE_VERSION}
 OUTSIDER_WAIT_SECONDS = 30.0
 QUEUE_WAIT_SECONDS = 900.0
+# Closing writes a checkpoint anyway, so a large commit writes that at once, and no log before it.
+# Asking after a missing table is routine, and needs no search for similar names.
+_SETTINGS = "SET checkpoint_threshold = '100 kB'; SET catalog_error_max_schemas = 0"
 _HOLDER = re.compile(r"Could not set lock on file(?:.*?is held in (.*?\(PID \d+\)))?", re.DOTALL)
 
 
@@ -172,6 +175,7 @@ class Database:
                 self.remove_scratch()
         # DuckDBResource's own settings: within a process, DuckDB shares a file only among equals.
         connection = duckdb.connect(self.path, config={"custom_user_agent": "dagster", **self.config})
+        connection.execute(_SETTINGS)
         copying.defer_checkpoints_while_copied(connection, self.path)
         return connection
 

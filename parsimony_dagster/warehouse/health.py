@@ -1,7 +1,10 @@
 """What the ledger says of each member's health, for the `coverage` check."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
+
+import pyarrow as pa
 
 from parsimony_dagster.model.loads import EXPECTED_EMPTY
 from parsimony_dagster.model.stored import Signs
@@ -14,23 +17,47 @@ _RECENT_ARRIVALS = 12
 
 
 def signs(session: Session, table: Table) -> dict[str, Signs]:
-    # One line for each answer, with all that its calls asked for.
-    lines = f"""(
+    in_force = f"(FROM {ledger.lines_in_force(session, table)} WHERE member IS NOT NULL)"
+    overview = session.run(f"""
+        SELECT member::VARCHAR, epoch_us(max(loaded_at) FILTER ({ledger.CHANGED_ROWS})), count(gap) > 0,
+            bool_or(outcome = 'skipped') OR min(sent_columns::VARCHAR) != max(sent_columns::VARCHAR)
+        FROM {in_force} GROUP BY 1
+    """)
+    found: dict[str, dict[str, Any]] = {member: {"changed_at": at} for member, at, _, _ in overview}
+    # Most members have always come with the same columns, and need no closer look.
+    if uneven := [member for member, _, _, is_uneven in overview if is_uneven]:
+        session.connection.register("_uneven", pa.table({"member": uneven}))
+        lines = _answers(table, f"(FROM {in_force} WHERE member::VARCHAR IN (FROM _uneven))")
+        for line in _empty_runs_and_lost_columns(session, table, lines):
+            found[line.pop("member")] |= line
+    if any(has_gaps for _, _, has_gaps, _ in overview):
+        for member, texts in _open_gaps(session, _answers(table, in_force)):
+            found[member]["gaps"] = texts
+    if table.time_column:
+        for member, age in _usual_ages(session, _answers(table, in_force)):
+            found[member]["usual_age"] = age
+    return {member: Signs(**fields) for member, fields in found.items()}
+
+
+def _answers(table: Table, lines: str) -> str:
+    """One line for each answer, with all that its calls asked for."""
+    answers = f"""(
         SELECT * REPLACE (
             member::VARCHAR AS member, min(window_start) OVER calls AS window_start,
             {"max(window_end) OVER calls" if table.has_time_partitions else "NULL::TIMESTAMPTZ"} AS window_end
-        ) FROM {ledger.lines_in_force(session, table)} WHERE member IS NOT NULL
-        WINDOW calls AS (PARTITION BY answer_id, loaded_at) QUALIFY is_last_page
+        ) FROM {lines} WINDOW calls AS (PARTITION BY answer_id, loaded_at) QUALIFY is_last_page
     )"""
     # A full refresh is the operator's word that all before it is dealt with.
-    lines = f"""(
-        FROM {lines} QUALIFY load_id >= coalesce(
+    return f"""(
+        FROM {answers} QUALIFY load_id >= coalesce(
             max(load_id) FILTER (purpose = 'full refresh' AND is_whole AND outcome = 'loaded')
             OVER (PARTITION BY member), 0
         )
     )"""
-    found: dict[str, dict[str, Any]] = {}
-    stored, has_gaps = session.columns(table.schema, table.name), False
+
+
+def _empty_runs_and_lost_columns(session: Session, table: Table, lines: str) -> Iterator[dict[str, Any]]:
+    stored = session.columns(table.schema, table.name)
     for line in session.records(f"""
         SELECT member,
             count(DISTINCT run_id) FILTER (is_since) AS empty_runs,
@@ -40,8 +67,7 @@ def signs(session: Session, table: Table) -> dict[str, Signs]:
                 max(epoch_us(window_end)) FILTER (is_since) - min(epoch_us(window_start)) FILTER (is_since), 0
             ) AS asked_for,
             coalesce(contains(arg_max(detail, load_id), '{EXPECTED_EMPTY}'), false) AS is_expected_empty,
-            epoch_us(max(loaded_at) FILTER ({ledger.CHANGED_ROWS})) AS changed_at,
-            count(gap) AS gaps, list(DISTINCT filled_columns::VARCHAR) FILTER (NOT is_past) AS filled,
+            list(DISTINCT filled_columns::VARCHAR) FILTER (NOT is_past) AS filled,
             arg_min(sent_columns::VARCHAR, load_id) FILTER (NOT is_past) AS first_sent,
             arg_max(sent_columns::VARCHAR, load_id) FILTER (NOT is_past) AS last_sent
         FROM (
@@ -52,18 +78,12 @@ def signs(session: Session, table: Table) -> dict[str, Signs]:
             ) AS is_past FROM {lines}
         ) GROUP BY 1
     """):
-        has_gaps |= bool(line.pop("gaps"))
         filled, first, last = line.pop("filled"), line.pop("first_sent"), line.pop("last_sent")
         sent = json.loads(last or "[]")
         expected = {column for columns in filled or () if columns for column in json.loads(columns)}
         if lost := sorted(expected.intersection(stored).difference(sent)):
             line |= {"lost_columns": lost, "new_columns": [c for c in sent if c not in json.loads(first)]}
-        found[line.pop("member")] = line
-    for member, texts in _open_gaps(session, lines) if has_gaps else ():
-        found[member]["gaps"] = texts
-    for member, age in _usual_ages(session, lines) if table.time_column else ():
-        found[member]["usual_age"] = age
-    return {member: Signs(**fields) for member, fields in found.items()}
+        yield line
 
 
 def _open_gaps(session: Session, lines: str) -> list[tuple[str, list[str]]]:

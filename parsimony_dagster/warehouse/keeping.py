@@ -26,8 +26,9 @@ def commits(session: Session) -> str:
     return session.name(LEDGER_SCHEMA, "undo")
 
 
-def of_table(schema: str, name: str) -> str:
-    return f"lower(schema_name || '.' || name) = {sql.text(f'{schema}.{name}'.lower())}"
+def _runs_by_commit(session: Session, table: Table) -> dict[int, str]:
+    is_own = f"lower(schema_name || '.' || name) = {sql.text(table.id)}"
+    return dict(session.run(f"SELECT first_load, run_id FROM {commits(session)} WHERE {is_own}"))
 
 
 def note_change(batch: Batch, rows_written: int) -> None:
@@ -39,10 +40,9 @@ def note_change(batch: Batch, rows_written: int) -> None:
             INSERT INTO {commits(session)}
             VALUES ({names}, {batch.first_id}, {batch.load_ids[-1][-1]}, {rows_written}, {table.has_cursor})
         """)
-    own = f"FROM {commits(session)} WHERE {of_table(table.schema, table.name)}"
-    latest = f"SELECT run_id {own} GROUP BY 1 ORDER BY max(first_load) DESC LIMIT {table.undo_runs}"
-    outdated = session.run(f"SELECT first_load {own} AND run_id NOT IN ({latest})")
-    forget(session, table, [first for (first,) in outdated])
+    runs = _runs_by_commit(session, table)
+    latest = list(dict.fromkeys(runs[first] for first in sorted(runs, reverse=True)))[: table.undo_runs]
+    forget(session, table, [first for first, run in runs.items() if run not in latest])
 
 
 def keep(batch: Batch, kind: str, query: str) -> None:
@@ -86,7 +86,4 @@ def forget(session: Session, table: Table, first_loads: list[int]) -> None:
 
 def forget_table(session: Session, table: Table) -> None:
     """For a table that is made afresh, which must not get the rows of one that was dropped."""
-    found = session.run(
-        f"SELECT first_load FROM {commits(session)} WHERE {of_table(table.schema, table.name)}"
-    )
-    forget(session, table, [first for (first,) in found])
+    forget(session, table, list(_runs_by_commit(session, table)))

@@ -33,12 +33,12 @@ def summarize(session: Session, table: Table, run: Run, members: Sequence[str]) 
     lines = f"(FROM {in_force} WHERE {chosen})"
     ((calls, first_id, fetched_at, params, changes, loaded, reasons, skips, *counts),) = session.run(f"""
         SELECT count(*), min(load_id), epoch_us(max(fetched_at)), arg_min(params, load_id),
-            string_agg(schema_changes, chr(10) ORDER BY load_id),
+            list((load_id, schema_changes)) FILTER (schema_changes IS NOT NULL),
             list(DISTINCT member::VARCHAR) FILTER (outcome != 'skipped'), histogram(reason),
-            list(
-                (member::VARCHAR, params::VARCHAR, detail, epoch_us(window_start), epoch_us(window_end),
-                rows_outside) ORDER BY load_id
-            ) FILTER (outcome = 'skipped' AND is_last_page),
+            list((
+                load_id, member::VARCHAR, params::VARCHAR, detail, epoch_us(window_start),
+                epoch_us(window_end), rows_outside
+            )) FILTER (outcome = 'skipped' AND is_last_page),
             {", ".join(f"coalesce(sum({count}), 0)" for count in _COUNTS)}
         FROM {lines}
     """)
@@ -52,9 +52,9 @@ def summarize(session: Session, table: Table, run: Run, members: Sequence[str]) 
         fetched_at=fetched_at,
         params=params or "{}",
         loaded_members=sorted(loaded or ()),
-        skips=[Skip(*skip) for skip in skips or ()],
+        skips=[Skip(*skip) for _, *skip in sorted(skips or ())],
         further_calls=reasons or {},
-        schema_changes=changes.splitlines() if changes else [],
+        schema_changes=[line for _, text in sorted(changes or ()) for line in text.splitlines()],
         still_rejected=sorted({member for (member,) in rejected} & set(members)),
         warehouse_id=formats.warehouse_id(session),
     )

@@ -22,7 +22,9 @@ def swap_for_empty(session: Session, table: Table, name: str, comment: str) -> N
     """The rows stay in the table's schema, under `name`: DuckDB moves no table to another."""
     home, aside = session.name(table.schema, table.name), session.name(table.schema, name)
     # As it is spelt now, which may differ in case from the asset's key.
-    spelling = session.value(f"SELECT table_name FROM duckdb_tables() WHERE {schema.is_table(session, table)}")
+    spelling = session.value(
+        f"SELECT table_name FROM duckdb_tables() WHERE {schema.is_table(session, table)}"
+    )
     comments = {column: text for column, text in schema.comments(session, table).items() if text is not None}
     session.run(f"""
         ALTER TABLE {home} RENAME TO {sql.name(name)};

@@ -44,6 +44,7 @@ def test_stale_after_sets_the_limit(site, window):
     assert not site.night(table).warnings
     site.wait(4)
     assert "stopped updating" in warnings(site.run(table))
+    assert "stopped updating" in warnings(site.run(table, full_refresh=True))
 
 
 @pytest.mark.parametrize("shape", [{"window": None}, {}, DAILY], ids=["whole", "incremental", "daily"])

@@ -251,3 +251,31 @@ def test_a_write_that_fails_leaves_nothing_and_holds_no_lock(open_home, kept_ope
             write_and_fail(instance.event_log_storage)
         other.add_dynamic_partitions("ids", ["y"])
         assert instance.get_dynamic_partitions("ids") == ["x", "y"]
+
+
+def test_a_runs_file_is_laid_out_as_the_stock_class_would(open_home, tmp_path):
+    def layout(run_id):
+        path = tmp_path / f"history/runs/{run_id}.db"
+        queries = [
+            "SELECT type, name, sql FROM sqlite_master",
+            "SELECT * FROM alembic_version",
+            "PRAGMA journal_mode",
+        ]
+        with closing(sqlite3.connect(path)) as database:
+            return [set(database.execute(query)) for query in queries], path.stat().st_mode
+
+    for run_id, kept_open in (("stock", False), ("ours", True)):
+        with open_home(kept_open) as instance:
+            log(instance, run_id, "a")
+    assert layout("ours") == layout("stock")
+    assert not list(tmp_path.glob("history/runs/*.new*"))
+
+
+def test_a_runs_file_is_made_where_there_are_no_hard_links(open_home, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    with open_home() as instance:
+        log(instance, "run", "a")
+        assert [event.user_message for event in instance.all_logs("run")] == ["a"]

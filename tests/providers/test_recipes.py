@@ -7,62 +7,17 @@ from decimal import Decimal
 from pathlib import Path
 
 import dagster as dg
-import httpx
 import pytest
-import respx
 
 from parsimony import discover
 from parsimony_dagster import connector_asset
-from parsimony_dagster.ingest import providers
-from tests.helpers import fails, failure, loaded, retries
+from tests.helpers import fails, loaded
 from tests.providers import wire
 from tests.providers.recipes import PAGE, RECIPES, recipe
+from tests.providers.web import sent, without_key
+from tests.providers.web import web as web
 
 pytest.importorskip("parsimony_fred", reason="install tests/providers/requirements.txt")
-
-VARIABLES = {
-    "FRED_API_KEY": "made-up-fred-key",
-    "EIA_API_KEY": "made-up-eia-key",
-    "BLS_API_KEY": "made-up-bls-key",
-    "RIKSBANK_API_KEY": "made-up-riksbank-key",
-    "SEC_EDGAR_USER_AGENT": "Acme Research data@example.com",
-}
-ROUTES = {
-    r"api.stlouisfed.org/fred/series/observations\?": wire.fred_observations,
-    r"api.stlouisfed.org/fred/series\?": wire.fred_series,
-    r"api.fiscaldata.treasury.gov/.*/v2/accounting/od/debt_to_penny\?": wire.treasury_debt,
-    r"www.bankofcanada.ca/valet/observations/(?P<names>[^/]+)/json": wire.boc_observations,
-    r"api.eia.gov/v2/petroleum/pri/spt/data\?": wire.eia_spot_prices,
-    r"api.bls.gov/publicAPI/v2/timeseries/data/": wire.bls_series,
-    r"api.riksbank.se/swea/v1/Observations/(?P<series>\w+)/(?P<start>.+)/(?P<end>.+)": (
-        wire.riksbank_observations
-    ),
-    r"api.riksbank.se/swea/v1/Series": wire.riksbank_series,
-    r"data.sec.gov/api/xbrl/companyconcept/CIK(?P<cik>\d{10})/us-gaap/(?P<tag>\w+).json": wire.sec_concept,
-}
-# With a budget, the run would sleep until tomorrow for its retry.
-TWO_A_DAY = {"rate_limit": "2/day", "max_concurrency": 1, "retry_policy": dg.RetryPolicy(max_retries=0)}
-
-
-@pytest.fixture(autouse=True)
-def web(monkeypatch):
-    """Made-up keys and mocked providers. Any other request fails, by httpx, curl or a plain socket."""
-
-    def refuse(*arguments, **_):
-        raise AssertionError(f"unmocked request: {arguments}")
-
-    for way_out in ("socket.getaddrinfo", "socket.socket.connect", "curl_cffi.Curl.perform"):
-        monkeypatch.setattr(way_out, refuse)
-    for name, value in VARIABLES.items():
-        monkeypatch.setenv(name, value)
-    with respx.mock(assert_all_called=False) as router:
-        for pattern, answer in ROUTES.items():
-            router.route(url__regex=f"^https://{pattern}").mock(side_effect=answer)
-        yield router
-
-
-def without_key(variable):
-    return f'.bind(api_key=dg.EnvVar("{variable}"))', ""
 
 
 def stored(warehouse, table, *columns):
@@ -71,10 +26,6 @@ def stored(warehouse, table, *columns):
     selected = ", ".join(f'"{column}"' for column in columns)
     rows = warehouse.rows(f"SELECT {selected} FROM {table} ORDER BY ALL")
     return [types[column] for column in columns], rows
-
-
-def sent(web, path=""):
-    return [call.request for call in web.calls if path in call.request.url.path]
 
 
 def asked(web, *names, path=""):
@@ -266,31 +217,6 @@ def test_sec_edgar_survives_a_tag_that_was_never_reported(warehouse):
     ]
 
 
-def test_a_published_limit_applies_unasked(warehouse, web, monkeypatch):
-    monkeypatch.delenv("RIKSBANK_API_KEY")
-    monkeypatch.setattr(wire, "RIKSBANK", {f"SEK{n}": {"2024-01-12": 1.5} for n in range(4)})
-    monkeypatch.setitem(providers._KEYLESS_LIMITS, "riksbank", ("RIKSBANK_API_KEY", ["4/day"]))
-    asset = connector_asset(
-        discover.load("riksbank")["riksbank_fetch"],
-        key="t",
-        params={"from_date": "2024-01-12", "to_date": "2024-01-12"},
-        for_each={"series_id": list(wire.RIKSBANK)},
-        **{**TWO_A_DAY, "rate_limit": None},
-    )
-    assert "next request to riksbank must wait" in fails(warehouse, asset)
-    assert len(sent(web)) == 4
-
-
-def test_the_page_gives_the_limits_that_apply(monkeypatch):
-    rows = re.findall(r"^\| (\w+) \| (`\d+/.*?) \|(.*?)\|", PAGE, re.MULTILINE)
-    assert len(rows) == 5
-    for variable in VARIABLES:
-        monkeypatch.delenv(variable)
-    for provider, keyed, keyless in rows:
-        assert re.findall("`(.*?)`", keyed) == providers.published_limits(provider, {"api_key": "k"})
-        assert re.findall("`(.*?)`", keyless.strip() or keyed) == providers.published_limits(provider)
-
-
 def test_every_block_on_the_page_is_a_recipe_tested_here():
     sdmx = ["sdmx-monthly", "sdmx-quarterly"]  # in test_sdmx.py
     assert list(RECIPES) == ["fred", "treasury", "boc", "eia", "bls", "riksbank", "sec-edgar", *sdmx]
@@ -311,49 +237,3 @@ def test_the_page_lists_every_provider_with_the_variable_it_requires():
 def test_an_asset_takes_its_provider_from_the_entry_point(name):
     (spec,) = recipe(name).specs
     assert spec.metadata["provider"] == ("sdmx" if "sdmx" in name else name.replace("-", "_"))
-
-
-@pytest.mark.parametrize(
-    ("name", "variable", "unbind"),
-    [
-        ("fred", "FRED_API_KEY", False),
-        ("fred", "FRED_API_KEY", True),
-        ("eia", "EIA_API_KEY", False),
-        ("eia", "EIA_API_KEY", True),
-        ("sec-edgar", "SEC_EDGAR_USER_AGENT", False),  # it has nothing to bind
-    ],
-)
-def test_a_missing_key_fails_the_run_naming_its_variable(warehouse, web, monkeypatch, name, variable, unbind):
-    monkeypatch.delenv(variable)
-    asset = recipe(name, without_key(variable)) if unbind else recipe(name)
-    partition = "2024-01-12" if asset.partitions_def else None
-    result = warehouse.materialize(asset, partition_key=partition, raise_on_error=False)
-    assert f"environment variable {variable}" in failure(result)
-    assert not retries(result)
-    assert not sent(web)
-
-
-def test_both_requests_of_a_fred_call_count_against_the_limit(warehouse, web):
-    fetch = discover.load("fred")["fred_fetch"]
-    asset = connector_asset(fetch, key="t", for_each={"series_id": list(wire.FRED)}, **TWO_A_DAY)
-    assert "next request to fred must wait" in fails(warehouse, asset)
-    assert [request.url.path for request in sent(web)] == ["/fred/series/observations", "/fred/series"]
-    assert warehouse.rows("SELECT DISTINCT series_id FROM t") == [("DGS10",)]
-
-
-def test_a_provider_with_its_own_transport_is_limited_by_call(warehouse, monkeypatch):
-    urls = []
-
-    def curl(session, method, url, **_):
-        urls.append(url)
-        return httpx.Response(200, text=wire.rba_page(url))
-
-    monkeypatch.setattr("curl_cffi.requests.Session.request", curl)
-    fetch = discover.load("rba")["rba_fetch"]
-    asset = connector_asset(fetch, key="t", for_each={"table_id": wire.RBA_TABLES}, **TWO_A_DAY)
-    assert "next request to rba must wait" in fails(warehouse, asset)
-    assert [url.rpartition("/tables/")[2] for url in urls] == ["", "csv/f1-data.csv", "", "csv/f2-data.csv"]
-    assert warehouse.rows("SELECT table_id, value FROM t ORDER BY 1") == [
-        ("f1-data", 4.35),
-        ("f2-data", 4.35),
-    ]
