@@ -8,12 +8,14 @@ from tempfile import TemporaryDirectory
 import click
 
 from benchmarks.measuring import Measurement, measure
-from benchmarks.workloads import MAIN, MORE, Workload
+from benchmarks.workloads import FEATURES, MAIN, MORE, Workload
 
-WORKLOADS = MAIN | MORE
+WORKLOADS = MAIN | MORE | FEATURES
 
 
-@click.command(epilog=f"The main ones, run by default: {', '.join(MAIN)}. More: {', '.join(MORE)}.")
+@click.command(
+    epilog=f"The main ones, run by default: {', '.join(MAIN)}. More: {', '.join(MORE | FEATURES)}."
+)
 @click.argument("names", nargs=-1, type=click.Choice(list(WORKLOADS)), metavar="[WORKLOAD]...")
 @click.option("--scale", default=1.0, help="Multiplies each workload's size.")
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)

@@ -2,6 +2,7 @@
 
 import time
 from datetime import date, timedelta
+from functools import cache
 
 from benchmarks.case import CHANGED_EVERY, day, ids
 from tests.provider import Reply, Seen
@@ -11,6 +12,8 @@ def answer(latency: float, request: Seen, *, is_first_load: bool) -> Reply:
     ready_at = time.monotonic() + latency
     if request.path == "/listing":
         body = listing(int(request.query["count"]), is_first_load)
+    elif request.path == "/csv":
+        body = csv(int(request.query["count"]))
     else:
         body = _series(request, is_first_load)
     time.sleep(max(0, ready_at - time.monotonic()))
@@ -24,6 +27,12 @@ def last_day(id: str, is_first_load: bool) -> str:
 
 def listing(count: int, is_first_load: bool) -> list[dict]:
     return [{"id": id, "updated": last_day(id, is_first_load)} for id in ids(count)]
+
+
+@cache
+def csv(count: int) -> str:
+    lines = (f"{n},{day(n % 1000)},{n % 3000:05},{n / 8},{n % 7 or ''}" for n in range(count))
+    return "\n".join(["id,date,county,value,flag", *lines])
 
 
 def _series(request: Seen, is_first_load: bool) -> object:

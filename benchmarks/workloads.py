@@ -55,10 +55,9 @@ def preloaded(*contestants: Contestant) -> list[Contestant]:
 
 
 def replacing(what: str, size: int, shape: str = "") -> Workload:
-    floors = [floor("bare DuckDB in an asset", "replace")]
-    if shape != "unchanged":
-        floors.append(floor("the same, keeping the old rows", "replace_keeping_the_old"))
-    contestants = preloaded(ours("replace"), *rivals("replace"), *floors)
+    tuned, with_dlt = rivals("replace")
+    bare = floor("bare DuckDB in an asset", "replace")
+    contestants = preloaded(ours("replace"), tuned, with_event_log(tuned, is_ours=True), with_dlt, bare)
     return Workload(f"Replace {{:,}} rows{what}", size, contestants, shape)
 
 
@@ -72,6 +71,22 @@ def through_interfaces(function: str, title: str, size: int, has_yaml: bool = Tr
         ),
         f"{function}_daemon": Workload(f"{title}: under the daemon", size, daemons),
     }
+
+
+def feature(name: str, title: str, size: int) -> Workload:
+    """The run after a first load, through each interface."""
+    in_python = "multiprocess" if name == "shards" else "in_process"
+    ways = [
+        ("Python", "in_python", in_python),
+        ("command", "in_python", "our_cli"),
+        ("command, from YAML", "in_yaml", "our_cli"),
+        ("daemon", "in_python", "daemon"),
+    ]
+    contestants = [
+        Contestant(label, f"features:{function}", via, first_load="features:in_python")
+        for label, function, via in ways
+    ]
+    return Workload(title, size, contestants, name, latency=0)
 
 
 _BACKFILL, _FAN_OUT = "Backfill {:,} days of 20 series", "{:,} calls into one table"
@@ -177,7 +192,12 @@ MORE = {
     "pages": Workload(
         "{:,} pages of 10,000 rows",
         2000,
-        [ours("pages"), *rivals("pages"), floor("stream into bare DuckDB", "pages")],
+        [
+            ours("pages"),
+            ours("pages_in_little_memory", "ours, with a memory_limit of 100 MB"),
+            *rivals("pages"),
+            floor("stream into bare DuckDB", "pages"),
+        ],
     ),
     "shards": Workload(
         "{:,} calls that each parse for 50 ms",
@@ -204,32 +224,18 @@ MORE = {
             for label, function in [("undisturbed", "loads"), ("while publishing", "loads_while_publishing")]
         ],
     ),
-    "listing": Workload(
-        "A night on a listing of {:,} members, 2% changed, with no network",
-        100_000,
-        preloaded(Contestant("ours", "nights:long_listing")),
-    ),
     "coverage": Workload(
-        "{:,} members of 20,000 rows each",
+        "The check coverage alone, on {:,} members of 20,000 rows",
         1000,
-        [
-            Contestant("a night, with coverage", "nights:recent_rows", first_load="nights:recent_rows"),
-            Contestant("coverage alone", "nights:coverage", "call", first_load="nights:recent_rows"),
-        ],
-    ),
-    "checks": Workload(
-        "Reload {:,} members of 20,000 rows each",
-        1000,
-        [
-            Contestant("with no check", "nights:all_rows", first_load="nights:all_rows"),
-            Contestant("with a check", "nights:all_rows_checked", first_load="nights:all_rows"),
-        ],
+        [Contestant("ours", "features:coverage", "call", first_load="features:in_python")],
+        "revisions",
     ),
     "undo": Workload(
         "Undo a run that replaced {:,} rows",
         2_000_000,
         [
-            Contestant("ours", "upkeep:undo", "call", first_load="ours:replace"),
+            Contestant("Python", "upkeep:undo", "call", first_load="ours:replace"),
+            Contestant("command", "upkeep:undo_by_command", "call", first_load="ours:replace"),
             floor("bare DuckDB writes the earlier rows", "first_rows"),
         ],
     ),
@@ -238,13 +244,21 @@ MORE = {
         1_000_000,
         [Contestant("ours", "upkeep:migration", "call", is_checked=False)],
     ),
+    "parquet": Workload(
+        "Publish {:,} rows",
+        2_000_000,
+        [
+            ours("snapshot", "the snapshot", via="call", first_load="ours:replace"),
+            ours("snapshot_and_parquet", "with publish_to", via="call", first_load="ours:replace"),
+        ],
+    ),
     "wide": replacing(" of 500 columns", 20_000, "wide"),
     "long_text": replacing(" with 4 kB of text each", 50_000, "long text"),
     "text_dates": replacing(" whose dates and numbers are text", 2_000_000, "text dates"),
     "tiny_frames": Workload(
         "{:,} calls of one row, with no latency",
         2000,
-        [ours("fan_out"), *rivals("fan_out")],
+        [ours("fan_out"), *rivals("fan_out"), floor("fetch and discard", "fan_out", is_checked=False)],
         "one row",
         latency=0,
     ),
@@ -257,4 +271,18 @@ MORE = {
     **through_interfaces("backfill", _BACKFILL, 366),
     **through_interfaces("fan_out", _FAN_OUT, 200),
     **through_interfaces("replace", "Load {:,} rows", 2_000_000, has_yaml=False),
+}
+FEATURES = {
+    f"feature_{name}": feature(name, title, size)
+    for name, title, size in [
+        ("revisions", "A night of {:,} members of 20,000 rows, 2% rebased", 100),
+        ("checks", "Reload {:,} members of 20,000 rows through a check, 2% rebased", 100),
+        ("shards", "Reload {:,} members of 20,000 rows in two shards, 2% rebased", 100),
+        ("listing", "A night on a listing of {:,} members, 2% changed", 10_000),
+        ("pages", "Replace {:,} pages of 10,000 rows", 200),
+        ("cursor", "Follow a cursor through changes to a tenth of {:,} rows", 1_000_000),
+        ("deletes", "Reload {:,} rows with history, 2% revised and 2% deleted", 1_000_000),
+        ("vintages", "A fourth vintage of {:,} rows", 100_000),
+        ("csv", "Read a CSV file of {:,} lines exactly, unchanged", 200_000),
+    ]
 }

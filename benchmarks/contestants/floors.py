@@ -45,14 +45,6 @@ def replace(case: Case):
     return _one_statement(case, frames.large(case), "CREATE OR REPLACE TABLE bench.t AS FROM rows")
 
 
-def replace_keeping_the_old(case: Case):
-    """The least that a replace costs if it can be undone and the table stays the same object."""
-    if case.is_first_load:
-        return replace(case)
-    keeping = "CREATE TABLE bench.old_t AS FROM bench.t; DELETE FROM bench.t; INSERT INTO bench.t FROM rows"
-    return _one_statement(case, frames.large(case), keeping)
-
-
 def pages(case: Case):
     """One transaction, whose written blocks DuckDB keeps in its cache."""
 

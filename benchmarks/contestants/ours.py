@@ -8,6 +8,7 @@ import dagster as dg
 import numpy as np
 import pandas as pd
 import yaml
+from dagster_duckdb import DuckDBResource
 
 from benchmarks import frames
 from benchmarks.case import SERIES, Case, day, ids
@@ -89,25 +90,35 @@ def pages(case: Case):
     return _one(case, paged, pages=Pages("number"))
 
 
-def _from_yaml(case: Case, **attributes):
-    attributes |= {"connector": f"{__name__}:series", "key": KEY, "params": {"url": case.url}}
-    component = {"type": "parsimony_dagster.ParsimonyComponent", "attributes": attributes}
+def pages_in_little_memory(case: Case):
+    (asset, *_) = pages(case).assets
+    resource = DuckDBResource(database=case.database, connection_config={"memory_limit": "100MB"})
+    return ingestion_definitions(dg.Definitions([asset], resources={"duckdb": resource}))
+
+
+def from_yaml(case: Case, *assets: dict):
+    components = [{"type": "parsimony_dagster.ParsimonyComponent", "attributes": asset} for asset in assets]
     folder = Path(case.folder, "ingest/defs/t")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "defs.yaml").write_text(yaml.safe_dump(component))
+    (folder / "defs.yaml").write_text(yaml.safe_dump_all(components))
     Path(case.folder, "dg.toml").write_text('directory_type = "project"\n[project]\nroot_module = "ingest"')
     sys.path.append(case.folder)
     loaded = dg.load_from_defs_folder(path_within_project=Path(case.folder))
     return ingestion_definitions(loaded, database=case.database)
 
 
+def _series_from_yaml(case: Case, **attributes):
+    source = {"connector": f"{__name__}:series", "key": KEY, "params": {"url": case.url}}
+    return from_yaml(case, source | attributes)
+
+
 def backfill_yaml(case: Case):
     days = {"type": "daily", "start_date": day(0), "end_date": day(case.size)}
-    return _from_yaml(case, for_each={"id": ids(SERIES)}, partitions_def=days, window=WINDOW)
+    return _series_from_yaml(case, for_each={"id": ids(SERIES)}, partitions_def=days, window=WINDOW)
 
 
 def fan_out_yaml(case: Case):
-    return _from_yaml(case, for_each={"id": ids(case.size)})
+    return _series_from_yaml(case, for_each={"id": ids(case.size)})
 
 
 def fred(case: Case):
@@ -155,6 +166,10 @@ def new_day_incrementally(case: Case):
 
 def snapshot(case: Case):
     return lambda: publish_snapshot(case.database)
+
+
+def snapshot_and_parquet(case: Case):
+    return lambda: publish_snapshot(case.database, publish_to=Path(case.folder, "lake"))
 
 
 def help_text(case: Case):

@@ -88,6 +88,14 @@ def undo(case: Case):
     return take_back
 
 
+def undo_by_command(case: Case):
+    with launching.our_cli(replace(case, builder="ours:replace")) as run:
+        run()
+    return lambda: subprocess.run(
+        [launching.BIN / "parsimony-dagster", "undo", "last", "--home", "home"], check=True
+    )
+
+
 def migration(case: Case):
     """A file that the earlier release wrote, with its ledger lengthened. Only the ledger is migrated."""
     Path(case.database).write_bytes(gzip.decompress(FIXTURE.read_bytes()))
