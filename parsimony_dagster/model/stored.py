@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from operator import sub
 
 from parsimony_dagster.model.times import Micros
 
@@ -48,7 +48,7 @@ class Held:
     @property
     def gaps(self) -> list[Micros]:
         """Between the recent times, shortest first."""
-        return sorted(later - earlier for earlier, later in pairwise(self.recent))
+        return sorted(map(sub, self.recent[1:], self.recent))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ _TAGGED: dict[str, tuple[type, Callable[[str], Any]]] = {
     "$date": (date, date.fromisoformat),
     "$decimal": (Decimal, Decimal),
 }
+_MEMBER_ENCODER = json.JSONEncoder(sort_keys=True, ensure_ascii=False)
 
 
 def to_json(value: Any) -> str:
@@ -41,7 +42,7 @@ def _untag(fields: dict[str, Any]) -> Any:
 def member_id(member: Mapping[str, Any]) -> str:
     """A member's name in the ledger. Values count as text, so that 7 and "7" are one member."""
     texts = {name: str(value) for name, value in member.items()}
-    return json.dumps(texts, sort_keys=True, ensure_ascii=False)
+    return _MEMBER_ENCODER.encode(texts)
 
 
 def member_label(member: str) -> str:

@@ -165,14 +165,20 @@ class Batch:
         if self.table.time_column is None:
             scope = f"(SELECT *, slot AS answer, 0 AS since FROM {rows})"
         else:
-            name = "_reaches" if also_whole else "_spans"
-            self._register_spans(name, spans)
-            scope = f"""(
-                SELECT s.*, answer, since FROM {rows} AS s
-                ASOF JOIN (SELECT slot, answer, since, beyond FROM {name} JOIN _answers USING (answer)) AS p
-                ON s.slot = p.slot AND s.moment >= p.since WHERE s.moment < p.beyond
-            )"""
+            scope = self._within(rows, "_reaches" if also_whole else "_spans", spans)
         return f"(FROM {scope} AS s WHERE NOT {self.is_outdated('s')})" if self.newer else scope
+
+    def _within(self, rows: str, name: str, spans: Mapping[int, Sequence[Span]]) -> str:
+        """Of `rows`, those in one of their member's spans, with its answer and `since`."""
+        self._register_spans(name, spans)
+        own = f"(SELECT slot, answer, since, beyond FROM {name} JOIN _answers USING (answer))"
+        inside = "ON s.slot = p.slot AND s.moment >= p.since WHERE s.moment < p.beyond"
+        if sum(map(len, spans.values())) == len({answer.member for answer in self.answers}):
+            return f"(SELECT s.*, answer, since FROM {rows} AS s JOIN {own} AS p {inside})"
+        # ASOF sorts all that it is given, so one member's long answer must not bring the others' old rows.
+        hulls = f"(SELECT slot, min(since) AS since, max(beyond) AS beyond FROM {own} GROUP BY 1)"
+        near = f"(SELECT s.* FROM {rows} AS s JOIN {hulls} AS p {inside})"
+        return f"(SELECT s.*, answer, since FROM {near} AS s ASOF JOIN {own} AS p {inside})"
 
     def _with_slots(self, stored: str) -> str:
         if not self.table.sliced_by:

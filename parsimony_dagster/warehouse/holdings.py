@@ -91,7 +91,7 @@ class Holdings:
         ends = np.cumsum(np.asarray(pc.list_value_length(found["latest"]), dtype=np.int64))
         earliest = moments(found["earliest"], self._table).tolist()
         return {
-            member: Held(size, first, np.unique(own[own <= present]).tolist(), is_zoned=is_zoned)
+            member: Held(size, first, sorted(set(own[own <= present].tolist())), is_zoned=is_zoned)
             for member, size, first, own in zip(
                 found["_member"].to_pylist(),
                 found["size"].to_pylist(),

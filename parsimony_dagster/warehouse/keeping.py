@@ -47,8 +47,9 @@ def note_change(batch: Batch, rows_written: int) -> None:
 
 def keep(batch: Batch, kind: str, query: str) -> None:
     if batch.table.undo_runs:
-        place = _places(batch.table, kind, batch.first_id)[0]
-        batch.session.run(f"CREATE TABLE {batch.session.name(*place)} AS {query}")
+        name = batch.session.name(*_places(batch.table, kind, batch.first_id)[0])
+        if not batch.session.value(f"CREATE TABLE {name} AS {query}"):
+            batch.session.run(f"DROP TABLE {name}")
 
 
 def empty_table(batch: Batch, rows: int) -> None:

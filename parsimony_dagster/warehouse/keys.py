@@ -69,12 +69,15 @@ def apply_pairs(change: Change) -> None:
     if "_passed" in change.made:
         same += " AND n NOT IN (FROM _passed)"
     change.add("_kept", f"SELECT n, min(row) AS row FROM _pairs WHERE {same} GROUP BY n")
-    successor = "CASE WHEN n NOT IN (SELECT n FROM _kept) THEN n END"
+    is_written = "k.row IS NULL"
     if "_passed" in change.made:
-        successor = f"CASE WHEN n NOT IN (FROM _passed) THEN {successor} END"
+        is_written += " AND n NOT IN (FROM _passed)"
     change.add(
         "_gone",
-        f"SELECT row, answer, {successor} AS n FROM _pairs ANTI JOIN _kept USING (row) WHERE NOT stored_wins",
+        f"""
+        SELECT p.row, answer, CASE WHEN {is_written} THEN n END AS n
+        FROM _pairs AS p LEFT JOIN _kept AS k USING (n) WHERE NOT stored_wins AND p.row IS DISTINCT FROM k.row
+        """,
     )
 
 

@@ -1,6 +1,5 @@
 """Refuse a load that would harm the rows already in a table, and remember how the table is loaded."""
 
-import json
 from collections.abc import Mapping, Sequence
 
 from parsimony_dagster.model.errors import WarehouseError
@@ -55,17 +54,17 @@ def _check_history(table: Table, stored: Columns, versions: Columns) -> None:
 
 def _check_members(session: Session, table: Table) -> None:
     """A slice is found through the ledger, so each stored row must lead to a member of the same kind."""
-    for (member,) in session.run(f"""
-        SELECT DISTINCT member::VARCHAR
+    for (parameters,) in session.run(f"""
+        SELECT DISTINCT json_keys(member)
         FROM (SELECT DISTINCT {LOAD_ID} AS load_id FROM {session.name(table.schema, table.name)})
         LEFT JOIN {ledger.loads(session)} USING (load_id) WHERE load_id IS NOT NULL
     """):
-        if member is None and table.sliced_by:
+        if parameters is None and table.sliced_by:
             raise WarehouseError(
                 f"{table} holds rows whose lines are gone from _parsimony.loads, so they cannot be replaced "
                 f"and would be duplicated. Restore those lines, delete those rows, {_START_AFRESH}"
             )
-        if member and (before := sorted(json.loads(member))) != sorted(table.sliced_by):
+        if parameters is not None and (before := sorted(parameters)) != sorted(table.sliced_by):
             raise WarehouseError(
                 f"{table} was loaded in slices by {before or 'nothing'}, and the asset now slices by "
                 f"{sorted(table.sliced_by) or 'nothing'}, so its old rows would be duplicated or lost. "

@@ -65,12 +65,11 @@ class History(Merge):
         batch, key = self.batch, self.batch.listed(self.table.primary_key)
         if not change.deleted.total():
             return f"SELECT {key} FROM {batch.stored} WHERE false"
-        deleted = "SELECT row FROM _gone WHERE n IS NULL"
-        left = f"FROM {batch.stored} SEMI JOIN _kept USING (row)"  # the twin of a row inserted by hand
-        return f"""
-            SELECT {key} FROM (FROM {batch.stored} WHERE row IN ({deleted})) AS s
-            ANTI JOIN ({left}) AS i ON {batch.equal(self.table.primary_key)}
-        """
+        same_key = batch.equal(self.table.primary_key)
+        deleted = f"(FROM {batch.stored} WHERE row IN (SELECT row FROM _gone WHERE n IS NULL))"
+        # A key stays if it stood twice, as after an insert by hand.
+        twins = f"(FROM {batch.stored} AS s SEMI JOIN {deleted} AS i ON {same_key} ANTI JOIN _gone USING (row))"
+        return f"SELECT {key} FROM {deleted} AS s ANTI JOIN {twins} AS i ON {same_key}"
 
     @property
     def _altered_versions(self) -> str:
@@ -80,7 +79,7 @@ class History(Merge):
 
     def keep_removed(self, change: Change) -> None:
         super().keep_removed(change)
-        if self.session.run(f"{self._altered_versions} LIMIT 1"):
+        if not self.batch.is_new_table:
             keeping.keep(self.batch, keeping.VERSIONS, self._altered_versions)
 
     def write(self, change: Change) -> None:
@@ -99,7 +98,13 @@ class History(Merge):
     def _close(self) -> None:
         # A provider's vintage may lie in the future.
         end = f"greatest(_valid_from, {sql.moment(self.batch.loaded_at)})"
+        self._end_versions("_closing", f"_valid_to IS NULL AND {self._has_key_of('i')}", end)
+
+    def _end_versions(self, source: str, match: str, end: str) -> None:
+        """Of those, `h`, that `match` a row `i` of `source`."""
+        # In the stored order: DuckDB takes thirty times as long over scattered updates.
         self.session.run(f"""
-            UPDATE {self._history} AS h SET _valid_to = {end} FROM _closing AS i
-            WHERE _valid_to IS NULL AND {self._has_key_of("i")}
+            CREATE OR REPLACE TEMP TABLE _ending AS
+            SELECT i.* FROM {self._history} AS h JOIN {source} AS i ON {match} ORDER BY h.rowid;
+            UPDATE {self._history} AS h SET _valid_to = {end} FROM _ending AS i WHERE {match}
         """)

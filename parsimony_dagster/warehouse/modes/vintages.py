@@ -61,8 +61,8 @@ class Vintages(History):
         touched = f"{self._versions} AS s SEMI JOIN _opening AS i ON {self._same_key}"
         self.session.run(f"""
             CREATE OR REPLACE TEMP TABLE _opening AS
-            SELECT DISTINCT ON ({key}, valid_from) *
-            FROM ({self._unknown()} UNION ALL BY NAME {self._current(change)}) ORDER BY is_written DESC, n;
+            FROM ({self._unknown()} UNION ALL BY NAME {self._current(change)})
+            QUALIFY row_number() OVER (PARTITION BY {key}, valid_from ORDER BY is_written DESC, n) = 1;
             CREATE OR REPLACE TEMP TABLE _closing AS {self._deleted_keys(change)};
             CREATE OR REPLACE TEMP TABLE _ends AS
             SELECT *, lead(starts) OVER (PARTITION BY {key} ORDER BY starts) AS ends FROM (
@@ -113,9 +113,9 @@ class Vintages(History):
         return f"{super()._altered_versions} UNION {others}"
 
     def _write_versions(self) -> None:
+        self.session.run(f"DELETE FROM {self._history} AS h WHERE {self._is_replaced}")
+        self._end_versions("_ends", self._is_cut_short_by_i, "i.ends")
         self.session.run(f"""
-            DELETE FROM {self._history} AS h WHERE {self._is_replaced};
-            UPDATE {self._history} AS h SET _valid_to = ends FROM _ends AS i WHERE {self._is_cut_short_by_i};
             INSERT INTO {self._history} BY NAME
             SELECT {self.batch.named("i.")}, load AS {LOAD_ID}, valid_from AS _valid_from,
                 if(is_deletion, valid_from, ends) AS _valid_to
