@@ -48,6 +48,8 @@ def large(case: Case, ids: np.ndarray | None = None) -> pd.DataFrame:
     elif case.shape == "text dates":
         columns["date"] = np.array(dates.strftime("%Y-%m-%d"), dtype=object)[ids % 1000]
         columns["value"] = columns["value"].astype(str).astype(object)
+    if case.shape == "objects":  # as from JSON, with dtype=object
+        return pd.DataFrame(columns).astype(dict.fromkeys(["id", "value", "volume"], object))
     return pd.DataFrame(columns)
 
 

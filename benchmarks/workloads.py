@@ -255,6 +255,7 @@ MORE = {
     "wide": replacing(" of 500 columns", 20_000, "wide"),
     "long_text": replacing(" with 4 kB of text each", 50_000, "long text"),
     "text_dates": replacing(" whose dates and numbers are text", 2_000_000, "text dates"),
+    "objects": replacing(" whose numbers are Python objects", 2_000_000, "objects"),
     "tiny_frames": Workload(
         "{:,} calls of one row, with no latency",
         2000,

@@ -5,7 +5,6 @@ import math
 import re
 from datetime import date, time, timedelta
 from decimal import Context, Decimal, Inexact, InvalidOperation
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -58,7 +57,7 @@ def keeps_every_digit(kind: pa.DataType) -> bool:
 
 def to_json(value: object) -> str:
     """Keys are sorted, so that equal cells are equal text."""
-    dumps = partial(json.dumps, default=_jsonable, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+    dumps = _ENCODER.encode
     if "NaN" in (text := dumps(value)):  # pandas' "missing", which JSON spells null
         return dumps(json.loads(text, parse_constant=lambda name: None if name == "NaN" else float(name)))
     return text
@@ -76,6 +75,9 @@ def _jsonable(value: object) -> object:
     if isinstance(value, date | time):
         return value.isoformat()
     raise TypeError(f"JSON cannot hold {value!r}")
+
+
+_ENCODER = json.JSONEncoder(default=_jsonable, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
 
 def _require(condition: object) -> None:

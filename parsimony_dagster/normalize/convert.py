@@ -1,7 +1,10 @@
 """Convert whole columns exactly: in Arrow where that is provably safe, else value by value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import pandas as pd
@@ -55,11 +58,36 @@ def numeric_marks(null_values: Sequence[str]) -> list[float]:
     return [float(mark) for mark in null_values if NUMBER.fullmatch(mark)]
 
 
-def convert_cells(cells: Iterable[Any], target: pa.DataType) -> pa.Array:
+def convert_cells(cells: Sequence[Any], target: pa.DataType) -> pa.Array:
+    # Whatever Arrow cannot vouch for is judged value by value.
+    with suppress(pa.ArrowException, TypeError, OverflowError, InexactError):
+        if (read := _read_at_once(cells, target)) is not None:
+            return read
     exact = [exactly(cell, target) for cell in cells]
     if target == types.JSON:
         return pa.array(exact, types.TEXT).cast(target)
     return pa.array(exact, target)
+
+
+def _read_at_once(cells: Sequence[Any], target: pa.DataType) -> pa.Array | None:
+    """For the classes that Arrow either stores unchanged or refuses. Their subclasses may be neither."""
+    classes = set(map(type, cells)) - {NoneType}
+    if pa.types.is_integer(target):
+        is_safe = classes == {int}
+    elif target == pa.float64():
+        is_safe = classes <= {int, float}
+    elif target == pa.bool_():
+        is_safe = classes == {bool}
+    elif target in (types.TIMESTAMP, types.TIMESTAMPTZ):
+        zoned = {cell.tzinfo is not None for cell in cells if cell} if classes == {datetime} else None
+        is_safe = zoned == {target == types.TIMESTAMPTZ}
+    elif pa.types.is_decimal(target) and classes <= {int, float, Decimal}:
+        if float in classes:
+            _refuse_rounded(pa.array(cells, pa.float64()))
+        return _parse(pa.array([None if cell is None else str(cell) for cell in cells], types.TEXT), target)
+    else:
+        is_safe = False
+    return pa.array(cells, target) if is_safe else None
 
 
 def _safe_cast(values: pa.Array, target: pa.DataType) -> pa.Array | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -21,6 +22,7 @@ from parsimony_dagster.normalize.convert import convert, convert_cells, numeric_
 
 _NOT_IN_A_NAME = re.compile(r"[\0\ud800-\udfff]")
 _FISCAL = re.compile(r"\d*[QY]-(?!DEC)\w+")
+_READ_BY_ARROW = {date: pa.date32(), int: pa.int64(), float: pa.float64()}
 _NESTED = (dict, list, tuple, np.ndarray)
 # Subclasses come before their parents: a bool is an int, and a datetime is a date.
 _CELL_TYPES: list[tuple[Any, pa.DataType]] = [
@@ -75,8 +77,9 @@ def _column(name: str, series: "pd.Series[Any]", table: Table) -> pa.Array:
             return _infer_cells(_cells(series)) if values is None else _infer(values)
         marks = table.null_values
         if values is None:
-            values = convert_cells(_unmarked(_cells(series), marks), declared)
-        elif declared == types.TEXT:
+            cells = _cells(series)
+            values = convert_cells(list(_unmarked(cells, marks)) if marks else cells, declared)
+        elif declared == types.TEXT and series.dtype != object:
             _refuse_lost_spelling(name, without_marks(values, marks), series.dtype)
         return without_marks(convert(values, declared, marks), marks)
     except RoundedError as value:
@@ -161,12 +164,7 @@ def _native(series: "pd.Series[Any]") -> pa.Array | None:
     if isinstance(dtype, pd.IntervalDtype | pd.SparseDtype):
         return None
     if dtype == np.dtype(object):
-        cells = series.to_numpy()
-        if pd.api.types.infer_dtype(cells) == "string":
-            return _text(cells)
-        if set(map(type, cells)) <= {date, type(None)}:
-            return pa.array(cells, pa.date32())
-        return None
+        return _of_one_class(series.to_numpy())
     values = pa.array(series.to_numpy() if isinstance(dtype, np.dtype) else series.array, from_pandas=True)
     if isinstance(values, pa.ChunkedArray) and values.type != types.TEXT:
         values = values.combine_chunks()
@@ -183,6 +181,17 @@ def _native(series: "pd.Series[Any]") -> pa.Array | None:
     return None
 
 
+def _of_one_class(cells: NDArray[np.object_]) -> pa.Array | None:
+    if pd.api.types.infer_dtype(cells) == "string":
+        return _text(cells)
+    classes = set(map(type, cells)) - {type(None)}
+    for own, kind in _READ_BY_ARROW.items():
+        if classes <= {own}:
+            with suppress(OverflowError):  # an integer beyond 64 bits
+                return pa.array(cells, kind, from_pandas=True)
+    return None
+
+
 def _text(cells: NDArray[np.object_]) -> pa.Array:
     """In pieces, since Arrow doubles its buffer as it goes, and would need thrice a long column's size."""
     if len(cells) <= types.ROW_GROUP:
@@ -194,8 +203,11 @@ def _text(cells: NDArray[np.object_]) -> pa.Array:
 def _cells(series: "pd.Series[Any]") -> list[Any]:
     if isinstance(series.dtype, pd.ArrowDtype):
         return list(pa.array(series.array).to_pylist())
-    cells = series.astype(object).to_numpy()
-    return [None if missing else _plain(cell) for cell, missing in zip(cells, pd.isna(cells), strict=True)]
+    objects = series.astype(object).to_numpy(copy=True)
+    objects[pd.isna(objects)] = None
+    cells: list[Any] = objects.tolist()
+    has_numpy_scalars = any(issubclass(kind, np.generic) for kind in set(map(type, cells)))
+    return list(map(_plain, cells)) if has_numpy_scalars else cells
 
 
 def _plain(cell: Any) -> Any:
@@ -227,9 +239,12 @@ def _infer_cells(cells: list[Any]) -> pa.Array:
     present = [cell for cell in cells if cell is not None]
     if not present:
         return pa.nulls(len(cells))
-    if any(isinstance(cell, _NESTED) for cell in present):
+    by_shape: dict[object, Any] = dict(zip(map(type, present), present, strict=True))
+    if any(isinstance(cell, _NESTED) for cell in by_shape.values()):
         return pa.array([None if c is None else to_json(c) for c in cells], types.TEXT).cast(types.JSON)
-    examples = {_cell_type(cell): cell for cell in {_shape(cell): cell for cell in present}.values()}
+    if any(isinstance(cell, Decimal | datetime) for cell in by_shape.values()):
+        by_shape = {_shape(cell): cell for cell in present}
+    examples = {_cell_type(cell): cell for cell in by_shape.values()}
     kinds = list(examples)
     if kinds == [pa.int64()]:
         kinds.append(pa.uint64())  # offers the wider integer types

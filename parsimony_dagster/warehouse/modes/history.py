@@ -68,7 +68,9 @@ class History(Merge):
         same_key = batch.equal(self.table.primary_key)
         deleted = f"(FROM {batch.stored} WHERE row IN (SELECT row FROM _gone WHERE n IS NULL))"
         # A key stays if it stood twice, as after an insert by hand.
-        twins = f"(FROM {batch.stored} AS s SEMI JOIN {deleted} AS i ON {same_key} ANTI JOIN _gone USING (row))"
+        twins = (
+            f"(FROM {batch.stored} AS s SEMI JOIN {deleted} AS i ON {same_key} ANTI JOIN _gone USING (row))"
+        )
         return f"SELECT {key} FROM {deleted} AS s ANTI JOIN {twins} AS i ON {same_key}"
 
     @property
