@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from parsimony_dagster.orchestration.importing import import_for_runs
+
 _DAY = click.DateTime(["%Y-%m-%d"])
 _file = click.option(
     "-f",
@@ -88,6 +90,7 @@ def run(
     SELECTION is in Dagster's syntax, such as ecb/rates, 'ecb/rates+' or group:ecb. The default is
     every asset and every partition.
     """
+    import_for_runs()
     from parsimony_dagster.cli.choices import choose, resumed_run
     from parsimony_dagster.cli.dry_run import show_plan
     from parsimony_dagster.cli.project import Project
@@ -116,6 +119,7 @@ def run(
 @_home
 def undo(run_id: str, dry_run: bool, file: Path, home: Path | None) -> None:
     """Take back the changes of RUN, which is the start of a run's id, or `last`."""
+    import_for_runs()
     from parsimony_dagster.cli.project import Project
     from parsimony_dagster.cli.undo import undo_run
 

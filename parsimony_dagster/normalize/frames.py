@@ -146,9 +146,13 @@ def _unmarked(cells: list[Any], marks: Sequence[str]) -> Iterator[Any]:
     numbers = numeric_marks(marks)
     for cell in cells:
         is_mark = (
-            cell.strip() in marks if isinstance(cell, str) else isinstance(cell, float) and cell in numbers
+            cell.strip() in marks if isinstance(cell, str) else _is_number(cell) and cell in numbers
         )
         yield None if is_mark else cell
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
 
 
 def _native(series: "pd.Series[Any]") -> pa.Array | None:

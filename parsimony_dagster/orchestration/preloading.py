@@ -1,15 +1,5 @@
-"""Imported by the fork server alone, so that each worker starts with these modules loaded."""
+"""Imported by the fork server alone, so that each worker starts with its modules loaded."""
 
-import gc
-from importlib import import_module
+from parsimony_dagster.orchestration.importing import import_for_runs
 
-# The event log brings Dagster's storage, half of a worker's start.
-_MODULES = ["parsimony_dagster.orchestration.definitions", "parsimony_dagster.event_log", "httpcore"]
-
-gc.disable()  # imports leave little garbage, and looking for it is a quarter of their time
-try:
-    for module in _MODULES:
-        import_module(module)
-finally:
-    gc.freeze()
-    gc.enable()
+import_for_runs()
