@@ -145,9 +145,7 @@ def _refuse_fiscal_periods(name: str, series: "pd.Series[Any]") -> None:
 def _unmarked(cells: list[Any], marks: Sequence[str]) -> Iterator[Any]:
     numbers = numeric_marks(marks)
     for cell in cells:
-        is_mark = (
-            cell.strip() in marks if isinstance(cell, str) else _is_number(cell) and cell in numbers
-        )
+        is_mark = cell.strip() in marks if isinstance(cell, str) else _is_number(cell) and cell in numbers
         yield None if is_mark else cell
 
 

@@ -17,7 +17,7 @@ from parsimony_dagster.model.table import LOAD_ID, Table
 from parsimony_dagster.model.times import Micros, Span
 from parsimony_dagster.warehouse import ledger, sql
 from parsimony_dagster.warehouse.database import Session
-from parsimony_dagster.warehouse.incoming import ROW_BITS
+from parsimony_dagster.warehouse.incoming import ROW_BITS, Rows
 from parsimony_dagster.warehouse.timeline import with_moments
 
 
@@ -34,6 +34,7 @@ class Batch:
     retired: Collection[str]
     newer: Mapping[int, Sequence[Span]]  # for an answer's position, what later requests have loaded
     types_before: Mapping[str, str]  # empty if the table is new
+    rows: "pa.Table | Rows"  # registered as `_rows`
     row_bytes: float  # about, as the rows arrive
     overwriting: set[int] = field(default_factory=set)  # answers that stand for all that was asked
 

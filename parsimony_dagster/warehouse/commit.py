@@ -136,7 +136,8 @@ class Commit:
         alias = aliases(types)
         arrived = {name: (alias[name], kind) for name, kind in targets.items() if not pa.types.is_null(kind)}
         rows = Rows(parts, arrived)
-        session.connection.register("_rows", rows.for_duckdb())
+        source = rows.for_duckdb()
+        session.connection.register("_rows", source)
         by_position = {at: newer[answer.id] for at, answer in enumerate(answers) if answer.id in newer}
         batch = Batch(
             session,
@@ -150,6 +151,7 @@ class Commit:
             self.retired,
             by_position,
             stored,
+            source,
             rows.row_bytes,
         )
         return batch, changes

@@ -93,6 +93,14 @@ def test_a_table_with_more_than_comments_is_copied_and_keeps_it_all(warehouse, a
     assert warehouse.rows("SELECT v FROM t") == [(1,)]
 
 
+def test_an_index_stays_with_the_table_when_its_column_widens(warehouse, all_are_large):
+    warehouse.materialize(asset(frame(v=[1])))
+    warehouse.rows("CREATE INDEX by_v ON t (v)")
+    warehouse.materialize(asset(frame(v=[2.5])))
+    assert warehouse.rows("SELECT table_name FROM duckdb_indexes()") == [("t",)]
+    assert warehouse.rows("SELECT v FROM t WHERE v = 2.5") == [(2.5,)]
+
+
 @pytest.mark.parametrize("tidying", ["DROP TABLE {}", "DELETE FROM {} WHERE v = 1"])
 def test_undo_refuses_if_someone_has_tidied_the_kept_rows_away(warehouse, all_are_large, tidying):
     for values in ([1, 2], [3, 4]):

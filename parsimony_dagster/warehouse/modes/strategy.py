@@ -1,12 +1,12 @@
 """The steps that every mode takes: work out the change, pass the guards, keep what is removed, write."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from parsimony_dagster.model.loads import Effect, Gap
 from parsimony_dagster.model.table import LOAD_ID
-from parsimony_dagster.warehouse import guards, keeping, sql
+from parsimony_dagster.warehouse import content, guards, keeping, sql
 from parsimony_dagster.warehouse.batch import Batch
 from parsimony_dagster.warehouse.change import Change
 
@@ -21,13 +21,14 @@ class Strategy(ABC):
         """Say which arriving rows are written, and which stored rows go."""
 
     def apply(self) -> dict[int, Effect]:
-        change = self._work_out()
-        guards.refuse_other_columns(change)
-        guards.refuse_shrinking(change)
-        if self.changes_anything(change):
-            self.keep_removed(change)
-            self.write(change)
-        return self.effects(change)
+        with content.hashing(self.batch) as hashes:
+            change = self._work_out()
+            guards.refuse_other_columns(change)
+            guards.refuse_shrinking(change)
+            if self.changes_anything(change):
+                self.keep_removed(change)
+                self.write(change)
+            return self.effects(change, hashes(change))
 
     def changes_anything(self, change: Change) -> bool:
         return bool(change.removes_rows or change.rows_written)
@@ -97,15 +98,8 @@ class Strategy(ABC):
         for column in hiding:
             self.session.run(f"ALTER TABLE {self.batch.home} RENAME _parsimony_rowid TO {column}")
 
-    def effects(self, change: Change) -> dict[int, Effect]:
+    def effects(self, change: Change, hashes: Mapping[int, int]) -> dict[int, Effect]:
         batch, effects = self.batch, {}
-        digest = sql.rows_hash(batch.alias[column] for column in sorted(batch.columns))
-        rows = batch.incoming
-        is_staged = any(load.staged for answer in batch.answers for load in answer.loads)
-        if is_staged and not (change.kept.total() or change.passed.total()):
-            # All are in the table now, which is quicker to read than their files.
-            rows = f"{batch.stored} WHERE load >= {batch.first_id}"
-        digests = dict(self.session.run(f"SELECT load, {digest} FROM {rows} GROUP BY 1"))
         for position, (answer, ids) in enumerate(zip(batch.answers, batch.load_ids, strict=True)):
             for at, load in zip(ids, answer.loads, strict=True):
                 written = load.row_count - change.kept[at] - change.passed[at]
@@ -114,7 +108,7 @@ class Strategy(ABC):
                     rows_inserted=written - change.updated[at],
                     rows_updated=change.updated[at],
                     rows_unchanged=change.kept[at],
-                    content_hash=f"{digests.get(at, 0) % 2**64:016x}",
+                    content_hash=f"{hashes.get(at, 0) % 2**64:016x}",
                 )
             effects[ids[-1]].rows_deleted = change.deleted[position]
         return effects

@@ -4,6 +4,7 @@ A vintage that `deleted_when` flags is kept as a version of no length. No moment
 ends the version before, even one that arrives later.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from parsimony_dagster.model.errors import RowsRefusedError
@@ -123,8 +124,8 @@ class Vintages(History):
         """)
         self._close()
 
-    def effects(self, change: Change) -> dict[int, Effect]:
-        effects = super().effects(change)
+    def effects(self, change: Change, hashes: Mapping[int, int]) -> dict[int, Effect]:
+        effects = super().effects(change, hashes)
         for load, repeats in change.repeats.items():  # each vintage of a key is a row of its own
             effects[load].row_count += repeats
         # An older vintage leaves the table as it is, but is a change all the same.
