@@ -89,7 +89,8 @@ class _TableUndo:
         self.commits = [commit[2] for commit in commits]
         self.rows_written, self.has_cursor = sum(commit[3] for commit in commits), commits[0][4]
         is_later = f"load_id > {first_change} AND run_id != {sql.text(run_id)}"
-        self.later = f"(FROM {self.lines} AND {is_later} AND {_CAN_BE_UNDONE})"
+        self.loaded_later = f"(FROM {self.lines} AND {is_later} AND outcome = 'loaded' AND undone_by IS NULL)"
+        self.later = f"(FROM {self.loaded_later} WHERE {ledger.CHANGED_ROWS})"
         self.is_of_others = f"({LOAD_ID} IS NULL OR {LOAD_ID} NOT IN {self.own})"
         self.home = session.name(self.table.schema, self.table.name)
         self.history = session.name(self.table.schema, self.table.history_name) if owned.has_history else None
@@ -206,16 +207,18 @@ class _TableUndo:
 
     def _record(self, removed: int, restored: int) -> None:
         session, (undo_id, at) = self.session, ledger.next_line(self.session)
-        # Where later runs went on from this one, they no longer vouch for the member.
+        changing = f"{self.lines} AND load_id IN {self.own} AND {_CAN_BE_UNDONE}"
+        # Where later runs went on from this one, they no longer vouch for the member, even unchanged.
         holes = session.run(f"""
             SELECT member::VARCHAR, epoch_us(min(data_start)), epoch_us(min(data_start)) + 1 FROM {self.lines}
-            AND load_id IN {self.own} AND rows_inserted > 0 AND data_start IS NOT NULL
-            AND member IN (SELECT member FROM {self.later}) GROUP BY 1
+            AND load_id IN {self.own} AND data_start IS NOT NULL
+            AND answer_id IN (SELECT answer_id FROM {changing})
+            AND member IN (SELECT member FROM {self.loaded_later}) GROUP BY 1
         """)
         session.run(f"""
             UPDATE {ledger.loads(session)} SET version = NULL, cursor_value = NULL
             WHERE table_name = {sql.text(self.id)} AND load_id > {self.commits[0]}
-            AND member IN (SELECT member FROM {self.lines} AND load_id IN {self.own} AND {_CAN_BE_UNDONE});
+            AND member IN (SELECT member FROM {changing});
             UPDATE {ledger.loads(session)} SET undone_by = {undo_id} WHERE load_id IN {self.own}
         """)
         gap = f"the rows of the run {self.run_id} were undone, and are yet to be fetched again"

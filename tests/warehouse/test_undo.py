@@ -127,6 +127,27 @@ def test_later_changes_to_other_rows_stay_and_the_hole_is_fetched_again(warehous
     assert all(check.passed for check in healed.get_asset_check_evaluations())
 
 
+@pytest.mark.parametrize("mode", ["replace", "merge", "history"])
+@pytest.mark.parametrize("later_rows", [0, 1], ids=["a quiet night", "a new row"])
+def test_revisions_that_a_later_run_relied_on_are_fetched_again(warehouse, mode, later_rows):
+    published = days(1, 20)
+
+    def answer(start, end):
+        return published[published["date"].astype(str).between(start, end)]
+
+    options = {"mode": mode, "primary_key": "date", "window": Window("date", start="start", end="end")}
+    daily = asset(answer, partitions_def=dg.DailyPartitionsDefinition("2024-01-01"), **options)
+    tick = {"partition_key": "2024-01-21", "tags": {"dagster/schedule_name": "s"}}
+    warehouse.materialize(daily, partition_range=("2024-01-01", "2024-01-20"))
+    published = pd.concat([days(1, 5, 2), days(6, 20 + later_rows)], ignore_index=True)
+    backfill = warehouse.materialize(daily, partition_range=("2024-01-01", "2024-01-05"))
+    warehouse.materialize(daily, **tick)
+    undo(warehouse, backfill)
+    assert warehouse.rows("SELECT max(v) FROM t") == [(1,)]
+    warehouse.materialize(daily, **tick)
+    assert warehouse.rows("SELECT count(*) FROM t WHERE v = 2") == [(5,)]
+
+
 def test_only_the_last_changing_runs_are_kept(warehouse):
     runs = [warehouse.materialize(asset(frame(v=[v]), undo_runs=2)) for v in (1, 2, 3, 4, 4)]
     assert len(warehouse.rows("FROM duckdb_tables() WHERE table_name LIKE 'removed%'")) == 2
