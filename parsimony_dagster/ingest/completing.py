@@ -171,8 +171,9 @@ class Completer:
         return covered <= latest
 
     def _complete_start(self, question: Question, position: int, *, is_oldest_first: bool) -> Exchange[None]:
+        """Ask even if it `is_oldest_first`: its end also grows if a row is published between two calls."""
         asker, cap = self._asker, self._asker.pieces[position].received
-        may_be_cut, is_stuck = self._is_round(position) and not is_oldest_first, False
+        may_be_cut, is_stuck = self._is_round(position), False
         while (extent := asker.pieces[position].extent) is not None:
             is_short = may_be_cut and self._starts_late(extent, question)
             if not (is_short or self._misses_stored_start(extent, question)):
@@ -197,9 +198,9 @@ class Completer:
                 is_stuck = is_short and received >= cap and question.start is not None
                 break
             asker.narrow(position, (more.latest + 1, ALL_TIME[1]))
-            question, position, may_be_cut = rest, preceding, received >= cap
+            question, position, may_be_cut, is_oldest_first = rest, preceding, received >= cap, False
         if extent:
-            self._note_gap_before(extent, question, is_stuck=is_stuck)
+            self._note_gap_before(extent, question, is_stuck=is_stuck and not is_oldest_first)
 
     def _can_ask(self, rest: Question, asked: Question) -> bool:
         window = self._asker.ingestion.window
@@ -208,7 +209,9 @@ class Completer:
 
     def _starts_late(self, extent: Extent, question: Question) -> bool:
         time_before = extent.first - (extent.usual_gap or self._overlap.usual_gap or DAY)
-        starts_as_stored = extent.first == self._oldest_stored(question)
+        # The first stored row may be only where someone began a backfill.
+        may_be_chosen = self._calendar and extent.first == self._overlap.earliest
+        starts_as_stored = extent.first == self._oldest_stored(question) and not may_be_chosen
         return extent.is_thin_at_first or (time_before >= question.wanted[0] and not starts_as_stored)
 
     def _oldest_stored(self, question: Question) -> Micros | None:

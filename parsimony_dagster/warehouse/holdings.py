@@ -117,7 +117,8 @@ class Holdings:
             for member, moment in self._first_within(held, length(lookback)).items():
                 wanted[member].add(moment)
         held = dict(held)
-        for member, before in self._before_backfills(wanted).items():
+        vouched = self._vouched_before_backfills(wanted)
+        for member, before in self._latest_up_to(vouched).items():
             held[member] = replace(held[member], is_backfilled=True, before_backfill=before)
             if before is not None:
                 wanted[member].add(before)
@@ -138,6 +139,12 @@ class Holdings:
             members.to_pylist(), times_found.to_pylist(), row_digests(stored, self._table), strict=True
         ):
             digests[member][moment] = digests[member].get(moment, 0) + digest
+        # A row that a backfill has revised already cannot show how far back the revision goes.
+        for member, moment, load in zip(
+            members.to_pylist(), times_found.to_pylist(), stored[LOAD_ID].to_pylist(), strict=True
+        ):
+            if held[member].before_backfill not in (None, moment) and (load or 0) > (vouched[member] or 0):
+                digests[member].pop(moment, None)
         sizes = Counter(zip(members.to_pylist(), times_found.to_pylist(), strict=True))
         for member, own in held.items():
             # Were the overlap a round number of rows, a cap of that size would look like a quiet night.
@@ -146,28 +153,34 @@ class Holdings:
             held[member] = replace(own, digests=digests[member], overlap_times=times)
         return held
 
-    def _before_backfills(self, members: Collection[str]) -> dict[str, Micros | None]:
-        """For members that were backfilled since their last other load, the latest row left from then."""
+    def _vouched_before_backfills(self, members: Collection[str]) -> dict[str, int | None]:
+        """For members that were backfilled since their last other load, that load."""
         session, table = self._session, self._table
         if not table.has_time_partitions:
             return {}
         is_backfill = "purpose != 'update' AND NOT is_whole"
-        vouched = f"""(
-            SELECT member::VARCHAR AS _member, max(load_id) FILTER (NOT ({is_backfill})) AS last_vouched
+        found = session.run(f"""
+            SELECT member::VARCHAR, max(load_id) FILTER (NOT ({is_backfill}))
             FROM {ledger.lines_in_force(session, table)} WHERE is_last_page AND outcome = 'loaded'
             GROUP BY 1 HAVING arg_max({is_backfill}, requested_at) AND count(DISTINCT origin) > 1
-        )"""
-        backfilled = [member for member, _ in session.run(f"FROM {vouched}") if member in members]
-        if not backfilled:
+        """)
+        return {member: load for member, load in found if member in members}
+
+    def _latest_up_to(self, loads: Mapping[str, int | None]) -> dict[str, Micros | None]:
+        """Each member's latest time whose rows are from its load in `loads`, or from an earlier one."""
+        session, table = self._session, self._table
+        if not loads:
             return {}
-        rows = rows_of(session, table, backfilled, f"t.{self._time} AS time, t.{LOAD_ID} AS load_id")
-        others = f"(FROM {rows} JOIN {vouched} USING (_member) WHERE load_id <= last_vouched)"
+        last = pa.table({"_member": list(loads), "last_load": pa.array(loads.values(), pa.int64())})
+        session.connection.register("_vouched", last)
+        rows = rows_of(session, table, loads, f"t.{self._time} AS time, t.{LOAD_ID} AS load_id")
+        others = f"(FROM {rows} JOIN _vouched USING (_member) WHERE load_id <= last_load)"
         found = session.arrow(f"""
             SELECT _member, arg_max(time, moment) AS value, max(moment) AS moment
             FROM {with_moments(session, table, others, "time", str(self._kind))}
             WHERE moment <= {now()} GROUP BY 1
         """)
-        return {**dict.fromkeys(backfilled), **self._remembered(found)}
+        return {**dict.fromkeys(loads), **self._remembered(found)}
 
     def _remembered(self, found: pa.Table) -> dict[str, Micros]:
         self._remember(found["value"], np.asarray(found["moment"], dtype=np.int64))

@@ -82,17 +82,25 @@ def pasts(session: Session, table: Table, beginning: Micros | None = None) -> di
 
 
 def _answered_until(session: Session, lines: str, beginning: Micros) -> dict[str, Micros]:
-    """A partition that was asked for before it was over counts only up to then."""
+    """A partition that was asked for before it was over counts only up to then.
+
+    An empty answer that should have held the member's first rows says nothing of the time before them.
+    """
+    asked = f"""(
+        SELECT member::VARCHAR AS member, epoch_us(least(window_end, requested_at)) AS beyond, epoch_us(if(
+            outcome = 'skipped' AND first_rows > window_start AND first_rows < window_end,
+            first_rows, window_start
+        )) AS since
+        FROM (SELECT *, min(data_start) OVER (PARTITION BY member) AS first_rows FROM {lines})
+        WHERE {ledger.IS_GOOD} AND window_end IS NOT NULL
+    )"""
     return dict(
         session.run(f"""
             SELECT member, coalesce(min(reached) FILTER (since > reached), max(beyond)) FROM (
-                SELECT member::VARCHAR AS member, epoch_us(window_start) AS since,
-                    epoch_us(least(window_end, requested_at)) AS beyond,
-                    coalesce(max(epoch_us(least(window_end, requested_at))) OVER (
-                        PARTITION BY member ORDER BY window_start, window_end
-                        ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-                    ), {beginning}) AS reached
-                FROM {lines} WHERE {ledger.IS_GOOD} AND window_end IS NOT NULL
+                SELECT *, coalesce(max(beyond) OVER (
+                    PARTITION BY member ORDER BY since, beyond
+                    ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+                ), {beginning}) AS reached FROM {asked}
             ) GROUP BY member
         """)
     )
