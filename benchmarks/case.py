@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -27,6 +27,9 @@ class Case:
     def current() -> "Case":
         """From the environment, which reaches the processes that Dagster starts too."""
         return Case(**json.loads(os.environ["BENCHMARK_CASE"]))
+
+    def as_environment(self) -> dict[str, str]:
+        return {"BENCHMARK_CASE": json.dumps(asdict(self))}
 
     @property
     def database(self) -> str:

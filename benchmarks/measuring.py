@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -111,7 +111,7 @@ def _work(case: Case, contestant: Contestant) -> tuple[dict, list[tuple[float, i
         **os.environ,
         **NO_TELEMETRY,
         "PYTHONDONTWRITEBYTECODE": "",  # our source is then compiled once, as the peers' is
-        "BENCHMARK_CASE": json.dumps(asdict(case)),
+        **case.as_environment(),
         "DAGSTER_HOME": str(folder / "home"),
         "PARSIMONY_CACHE_DIR": str(folder / "home/cache"),
     }

@@ -1,6 +1,7 @@
 """What is done to a large warehouse besides loading it: publishing, undoing and migrating."""
 
 import gzip
+import os
 import subprocess
 import sys
 import time
@@ -89,7 +90,9 @@ def undo(case: Case):
 
 
 def undo_by_command(case: Case):
-    with launching.our_cli(replace(case, builder="ours:replace")) as run:
+    loading = replace(case, builder="ours:replace")
+    os.environ |= loading.as_environment()  # the project's definitions.py builds what that names
+    with launching.our_cli(loading) as run:
         run()
     return lambda: subprocess.run(
         [launching.BIN / "parsimony-dagster", "undo", "last", "--home", "home"], check=True
