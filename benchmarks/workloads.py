@@ -56,8 +56,8 @@ def preloaded(*contestants: Contestant) -> list[Contestant]:
 
 def replacing(what: str, size: int, shape: str = "") -> Workload:
     tuned, with_dlt = rivals("replace")
-    bare = floor("bare DuckDB in an asset", "replace")
-    contestants = preloaded(ours("replace"), tuned, with_event_log(tuned, is_ours=True), with_dlt, bare)
+    floors = floor("bare DuckDB in an asset", "replace"), floor("comparing first", "replace_if_changed")
+    contestants = preloaded(ours("replace"), tuned, with_event_log(tuned, is_ours=True), with_dlt, *floors)
     return Workload(f"Replace {{:,}} rows{what}", size, contestants, shape)
 
 

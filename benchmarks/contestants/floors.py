@@ -45,6 +45,19 @@ def replace(case: Case):
     return _one_statement(case, frames.large(case), "CREATE OR REPLACE TABLE bench.t AS FROM rows")
 
 
+def replace_if_changed(case: Case):
+    """The least that it costs to leave unchanged rows alone: reading the old ones, and the new."""
+    if case.is_first_load:
+        return replace(case)
+    if case.shape == "unchanged":
+        differs = " OR ".join(f"t.{c} != rows.{c}" for c in ("id", "date", "code", "value", "volume"))
+        statement = f"FROM bench.t AS t POSITIONAL JOIN rows WHERE {differs} LIMIT 1"
+    else:
+        hashes = (f"SELECT sum(hash(id, date, value, volume)) FROM {side};" for side in ("bench.t", "rows"))
+        statement = f"{''.join(hashes)} CREATE OR REPLACE TABLE bench.t AS FROM rows"
+    return _one_statement(case, frames.large(case), statement)
+
+
 def pages(case: Case):
     """One transaction, whose written blocks DuckDB keeps in its cache."""
 
