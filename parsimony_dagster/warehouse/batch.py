@@ -34,8 +34,7 @@ class Batch:
     retired: Collection[str]
     newer: Mapping[int, Sequence[Span]]  # for an answer's position, what later requests have loaded
     types_before: Mapping[str, str]  # empty if the table is new
-    rows: "pa.Table | Rows"  # registered as `_rows`
-    row_bytes: float  # about, as the rows arrive
+    rows: Rows  # registered as `_rows`
     overwriting: set[int] = field(default_factory=set)  # answers that stand for all that was asked
 
     @property

@@ -127,7 +127,7 @@ class Change:
         light = [
             column for column in batch.compared if batch.types[column] not in ("VARCHAR", "JSON", "BLOB")
         ]
-        if batch.row_bytes < _HEAVY_ROW_BYTES or not light:
+        if batch.rows.row_bytes < _HEAVY_ROW_BYTES or not light:
             return False
         spread = light[:: math.ceil(len(light) / _LIGHT_COLUMNS)]
         return not _has_twins(self._sorted_digests(*self._with_digests(spread)))

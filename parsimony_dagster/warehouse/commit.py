@@ -136,8 +136,7 @@ class Commit:
         alias = aliases(types)
         arrived = {name: (alias[name], kind) for name, kind in targets.items() if not pa.types.is_null(kind)}
         rows = Rows(parts, arrived)
-        source = rows.for_duckdb()
-        session.connection.register("_rows", source)
+        session.connection.register("_rows", rows if rows.in_memory is None else rows.in_memory)
         by_position = {at: newer[answer.id] for at, answer in enumerate(answers) if answer.id in newer}
         batch = Batch(
             session,
@@ -151,8 +150,7 @@ class Commit:
             self.retired,
             by_position,
             stored,
-            source,
-            rows.row_bytes,
+            rows,
         )
         return batch, changes
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import pyarrow as pa
-
 from parsimony_dagster.warehouse import sql
 from parsimony_dagster.warehouse.batch import Batch
 from parsimony_dagster.warehouse.change import Change
@@ -16,11 +14,11 @@ Hashes = Callable[[Change], dict[int, int]]  # by load; to be asked once the cha
 @contextmanager
 def hashing(batch: Batch) -> Iterator[Hashes]:
     """Rows in memory are hashed meanwhile, since parts of a commit keep only one core busy."""
-    if not isinstance(batch.rows, pa.Table):
+    if batch.rows.in_memory is None:
         yield _of_staged
         return
     with batch.session.connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
-        cursor.register("_rows", batch.rows)
+        cursor.register("_rows", batch.rows.in_memory)
         query = _query(batch, batch.incoming)
         hashes = thread.submit(lambda: dict(cursor.execute(query).fetchall()))
         try:

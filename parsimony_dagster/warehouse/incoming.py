@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -53,15 +54,17 @@ class Rows:
     def schema(self) -> pa.Schema:
         return pa.schema([*self.columns.values(), ("n", pa.int64())])
 
-    @property
+    @cached_property
     def row_bytes(self) -> float:
         """Judged by the first part."""
         rows = self.parts[0].read()
         return float(rows.nbytes / len(rows))
 
-    def for_duckdb(self) -> "pa.Table | Rows":
+    @cached_property
+    def in_memory(self) -> pa.Table | None:
+        """All as one table, unless any are staged."""
         if any(part.in_memory is None for part in self.parts):
-            return self
+            return None
         return pa.Table.from_batches(self._batches(), self.schema)
 
     def __arrow_c_schema__(self) -> object:

@@ -55,7 +55,7 @@ def keep(batch: Batch, kind: str, query: str) -> None:
 def empty_table(batch: Batch, rows: int) -> None:
     """Remove all of the table's `rows`, and keep them."""
     session, table = batch.session, batch.table
-    is_large = rows * batch.row_bytes >= SMALLEST_RENAMED_BYTES
+    is_large = rows * batch.rows.row_bytes >= SMALLEST_RENAMED_BYTES
     if table.undo_runs and is_large and swapping.is_plain(session, table):
         comment = f"{table} as it was before the run {batch.run.id}. Kept for undo, and dropped in time."
         swapping.swap_for_empty(session, table, f"{RENAMED}{batch.first_id}", comment)
